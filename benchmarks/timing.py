@@ -1,0 +1,38 @@
+"""The timer and the table that every benchmark uses."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+
+
+def median_times(
+    rivals: Mapping[str, Callable[[], object]], rounds: int = 5, seconds: float = 0.1
+) -> dict[str, float]:
+    """Return each rival's median milliseconds a call. A call must wait for its own result.
+
+    Rivals take turns of about `seconds` each, so that a slow spell of the machine hits them all.
+    """
+    samples: dict[str, list[float]] = {name: [] for name in rivals}
+    for call in rivals.values():
+        call()
+    for _ in range(rounds):
+        for name, call in rivals.items():
+            end = time.perf_counter() + seconds
+            while (start := time.perf_counter()) < end:
+                call()
+                samples[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(times) for name, times in samples.items()}
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(titles)
+    print_row(["---"] * len(titles))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    """Print a row of a Markdown table, with floats to three digits."""
+    texts = [
+        f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells
+    ]
+    print("| " + " | ".join(texts) + " |", flush=True)

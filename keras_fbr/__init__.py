@@ -1,0 +1,1 @@
+"""Filter bank regularization and Green's function layers for Keras 3."""

@@ -1,0 +1,10 @@
+import os
+
+from hypothesis import settings
+
+# tensorflow-datasets would otherwise ask a metadata server where it runs.
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("quick")
