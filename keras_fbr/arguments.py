@@ -1,0 +1,17 @@
+"""Checks that give bad arguments one form of message."""
+
+from collections.abc import Collection
+from numbers import Integral
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        expected = ", ".join(map(repr, choices))
+        raise ValueError(f"`{name}` must be one of {expected}. Received: {name}={value!r}")
+
+
+def check_integer(name: str, value: object, minimum: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(
+            f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+        )
