@@ -1,0 +1,211 @@
+import dataclasses
+from typing import Any
+
+import keras
+
+from keras_fbr.attach.defaults import default_bank, default_penalty
+from keras_fbr.attach.selection import Layers, choose, lost_on_saving
+from keras_fbr.banks import lookup
+from keras_fbr.initializer import BankInitializer
+from keras_fbr.kernels import Kernel, find_kernels, walk
+from keras_fbr.regularizers import FBR, Combined, Orthogonality
+from keras_fbr.regularizers.combined import Attached, terms
+from keras_fbr.tracing import retrace
+
+
+@dataclasses.dataclass(repr=False)
+class Outcome:
+    """What `regularize` did. It prints as a summary.
+
+    Attributes:
+        taken: The name of each kernel that has the penalty, with a description of it.
+        skipped: The name of each other convolution kernel, with the reason.
+    """
+
+    taken: dict[str, str]
+    skipped: dict[str, str]
+
+    def __repr__(self) -> str:
+        lines = [f"Regularized {len(self.taken)} of {len(self.taken | self.skipped)} kernels."]
+        lines += [f"  {name}: {description}" for name, description in self.taken.items()]
+        for reason in dict.fromkeys(self.skipped.values()):
+            names = [name for name in self.skipped if self.skipped[name] == reason]
+            lines.append(f"Skipped ({reason}): {', '.join(names)}")
+        return "\n".join(lines)
+
+
+def regularize(
+    model: keras.Model,
+    regularizer: keras.regularizers.Regularizer | str | None = None,
+    layers: Layers = None,
+    initialize: bool = False,
+    *,
+    allow_unsaved: bool = False,
+    verbose: bool = True,
+) -> Outcome:
+    """Attach FBR to the spatial convolutions of a built model, in place.
+
+    The penalty counts from the model's next `fit`, with no need to compile again, and it
+    survives `.keras` saving and `clone_model`. A frozen layer counts once it is unfrozen.
+    Regularizers that the layers had are kept. A second call replaces what the first attached,
+    and a kernel never has more than one FBR. If the call raises, nothing has changed.
+
+    Args:
+        model: A built model. Nested models and wrapped layers are searched too.
+        regularizer: Each kernel gets a copy, with `output_axis` set for its kind of layer.
+            `None` is an FBR with `match="scaled"` and a bank and strength that suit each
+            kernel; a kernel that has an FBR already keeps it.
+        layers: `None` for all. Otherwise a name, a layer or a nested model, a list of those, or
+            a function that takes a convolution layer and returns whether to take it.
+        initialize: Whether to overwrite the chosen kernels with `BankInitializer`. Frozen
+            kernels keep their values, since they could not learn new ones.
+        allow_unsaved: Whether to take convolutions that a custom layer or subclassed model
+            makes for itself. They lose the penalty when the model is loaded or cloned.
+        verbose: Whether to print the outcome.
+
+    Returns:
+        An `Outcome`, whose `taken` and `skipped` name every convolution kernel.
+
+    Example:
+
+    >>> model = keras.applications.MobileNetV2(weights=None)
+    >>> len(keras_fbr.regularize(model, verbose=False).taken)
+    18
+    """
+    given = None if regularizer is None else _checked(regularizer)
+    kernels, skipped = _select(model, layers, given)
+    _refuse_broken_promises(kernels, allow_unsaved)
+    starts = {
+        kernel: _initializer(kernel, given)
+        for kernel in kernels
+        if initialize and kernel.variable.trainable
+    }
+
+    for kernel, initializer in starts.items():
+        kernel.variable.assign(initializer(kernel.variable.shape, kernel.variable.dtype))
+        setattr(kernel.owner, kernel.slot.initializer, initializer)
+    taken = {}
+    for kernel in kernels:
+        # The variable's regularizer is the one that trains, and the layer's the one that is saved.
+        kernel.variable.regularizer = _merged(kernel, given)
+        setattr(kernel.owner, kernel.slot.regularizer, kernel.variable.regularizer)
+        taken[kernel.name] = _describe(kernel, kernel in starts)
+    for path in walk(model):
+        retrace(path[-1])
+
+    outcome = Outcome(taken, skipped)
+    if verbose:
+        print(outcome)
+    return outcome
+
+
+def _checked(regularizer: Any) -> list[Any]:
+    given = terms(keras.regularizers.get(regularizer))
+    if not given or not all(isinstance(term, keras.regularizers.Regularizer) for term in given):
+        raise ValueError(
+            "`regularizer` must be None or a `keras.regularizers.Regularizer`; a plain function "
+            f"would not survive saving. Received: regularizer={regularizer!r}"
+        )
+    return given
+
+
+def _select(
+    model: keras.Model, layers: Layers, given: list[Any] | None
+) -> tuple[list[Kernel], dict[str, str]]:
+    """Return the kernels to take, and the reason for leaving each of the others."""
+    kernels = find_kernels(model)
+    chosen = choose(model, kernels, layers)
+    taken, skipped = [], {}
+    for kernel in kernels:
+        reason = _misfit(kernel, given or []) if kernel in chosen else "not chosen by `layers`"
+        if reason is None:
+            taken.append(kernel)
+        elif chosen.get(kernel):
+            raise ValueError(f"Leave '{kernel.name}' out of `layers`: {reason}.")
+        else:
+            skipped[kernel.name] = reason
+    if not taken:
+        raise ValueError(
+            f"'{model.name}' has no convolution that fits. `regularize` needs one of Keras's "
+            "convolution layers, larger than 1×1 and of a size that the bank has."
+            + "".join(f"\n  {name}: {reason}" for name, reason in skipped.items())
+        )
+    return taken, skipped
+
+
+def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
+    if not kernel.is_spatial:
+        return "a 1×1 kernel has no spatial pattern"
+    for term in given:
+        if isinstance(term, FBR):
+            try:
+                lookup.get(term.bank, kernel.size)
+            except ValueError as error:
+                return str(error).rstrip(".")
+    return None
+
+
+def _refuse_broken_promises(kernels: list[Kernel], allow_unsaved: bool) -> None:
+    lora = [kernel.name for kernel in kernels if getattr(kernel.layer, "lora_enabled", False)]
+    if lora:
+        raise ValueError(
+            f"LoRA is enabled on {', '.join(lora)}. It trains two factors, not the kernel, so a "
+            "penalty on the kernel would do nothing. Leave these layers out with `layers`."
+        )
+    lost = [
+        f"\n  {kernel.name}: {reason}"
+        for kernel in kernels
+        if not allow_unsaved and (reason := lost_on_saving(kernel))
+    ]
+    if lost:
+        raise ValueError(
+            "These convolutions would lose the penalty when the model is loaded or cloned. Give "
+            "them an `FBR` where they are made, leave them out with `layers`, or pass "
+            "`allow_unsaved=True` and call `regularize` again after loading." + "".join(lost)
+        )
+
+
+def _initializer(kernel: Kernel, given: list[Any] | None) -> BankInitializer:
+    """Start from the bank that the kernel will be pulled toward."""
+    candidates = [*(given or []), *terms(kernel.variable.regularizer)]
+    banks = [term.bank for term in candidates if isinstance(term, FBR)]
+    return BankInitializer(banks[0] if banks else default_bank(kernel.size))
+
+
+def _merged(kernel: Kernel, given: list[Any] | None) -> Any:
+    """Return the kernel's regularizer with `given` added, in place of earlier additions."""
+    present = kernel.variable.regularizer
+    if given is None:
+        if any(isinstance(term, FBR) for term in terms(present)):
+            return present
+        given = [default_penalty(kernel.values())]
+    parts = _without(present, {type(term) for term in given})
+    for term in given:
+        if isinstance(term, FBR | Orthogonality):
+            term = type(term).from_config(
+                term.get_config() | {"output_axis": kernel.slot.output_axis}
+            )
+        parts.append(term if isinstance(term, FBR) else Attached(term))
+    return parts[0] if len(parts) == 1 else Combined(*parts)
+
+
+def _without(regularizer: Any, kinds: set[type]) -> list[Any]:
+    """Return a regularizer's parts, less the terms of these kinds that are ours to replace."""
+    if isinstance(regularizer, FBR | Attached):
+        return [] if type(terms(regularizer)[0]) in kinds else [regularizer]
+    if isinstance(regularizer, Combined):
+        return [kept for part in regularizer.regularizers for kept in _without(part, kinds)]
+    return terms(regularizer)
+
+
+def _describe(kernel: Kernel, initialized: bool) -> str:
+    names = [
+        repr(term) if isinstance(term, FBR) else getattr(term, "__name__", type(term).__name__)
+        for term in terms(kernel.variable.regularizer)
+    ]
+    notes = ["×".join(map(str, kernel.variable.shape)), " + ".join(names)]
+    if initialized:
+        notes.append("started from the bank")
+    if not kernel.variable.trainable:
+        notes.append("frozen: values kept, counts once unfrozen")
+    return ", ".join(notes)

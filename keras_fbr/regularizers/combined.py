@@ -1,0 +1,51 @@
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+
+@keras.saving.register_keras_serializable(package="keras_fbr")
+class Combined(keras.regularizers.Regularizer):
+    """The sum of several regularizers, for the one slot that Keras gives a kernel.
+
+    Args:
+        *regularizers: Anything that a layer takes as `kernel_regularizer`. `None` is left out.
+
+    Call arguments:
+        x: A weight of a shape that all of them accept. The result is a scalar.
+
+    Example:
+
+    >>> both = keras_fbr.Combined(keras_fbr.FBR(1e-4), keras.regularizers.L2(1e-4))
+    >>> layer = keras.layers.Conv2D(32, 7, kernel_regularizer=both)
+    """
+
+    def __init__(self, *regularizers: Any) -> None:
+        self.regularizers = [
+            keras.regularizers.get(part) for part in regularizers if part is not None
+        ]
+
+    def __call__(self, x: Any) -> Any:
+        dtype = keras.config.floatx()
+        penalties = (ops.cast(ops.sum(part(x)), dtype) for part in self.regularizers)
+        return sum(penalties, ops.zeros((), dtype))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"regularizers": [keras.regularizers.serialize(part) for part in self.regularizers]}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Combined":
+        return cls(*config["regularizers"])
+
+
+@keras.saving.register_keras_serializable(package="keras_fbr")
+class Attached(Combined):
+    """Marks a term that `regularize` added, so that a later call can tell it from the user's."""
+
+
+def terms(regularizer: Callable | None) -> list[Any]:
+    """Return the regularizers that make up a sum, however deeply it is nested."""
+    if isinstance(regularizer, Combined):
+        return [term for part in regularizer.regularizers for term in terms(part)]
+    return [] if regularizer is None else [regularizer]

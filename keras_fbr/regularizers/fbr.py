@@ -1,0 +1,132 @@
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from numpy.typing import ArrayLike
+
+from keras_fbr.arguments import check_choice
+from keras_fbr.banks import lookup
+from keras_fbr.regularizers.nearest import nearest_indices
+from keras_fbr.regularizers.orthogonality import Axes, check_output_axis, orthogonality_error
+from keras_fbr.regularizers.strength import Strength, widened
+
+
+@keras.saving.register_keras_serializable(package="keras_fbr")
+class FBR(keras.regularizers.Regularizer):
+    """Filter bank regularization: pulls each slice of a kernel toward its nearest bank filter.
+
+    A slice is the kernel at one input and one output channel. With `W` the kernel as a matrix
+    of one column for each output channel, the penalty is the paper's equation 12:
+
+    `strength * Σ_slices min_f ‖slice − f‖² + orthogonality * ‖WᵀW − I‖`
+
+    Pass it to a layer's constructor. For a model that is already built, use `regularize`.
+
+    Args:
+        strength: The weight of the distance to the bank, the paper's λ.
+        orthogonality: The weight of the orthogonality term, the paper's γ.
+        bank: Any of `"gabor"`, `"lm"` and `"dct"` joined by `+`, built at each kernel's size,
+            or an array `(count, *size)`. 1-D and 3-D kernels need `"dct"` or an array.
+        match: `"exact"` is the paper's distance. `"scaled"` is the distance to the nearest
+            multiple of a filter, of either sign, and does not depend on `amplitude`.
+        amplitude: Multiplies the bank. `None` means 1 for an array. For a name it means
+            `sqrt(2 / (in + out))`, the norm of a slice under Keras's default initializer.
+        output_axis: The kernel's axis or axes of output channels: -1 for most layers, -2 for a
+            transposed convolution, `(-2, -1)` for a depthwise one. `regularize` sets it.
+
+    Call arguments:
+        x: A kernel of shape `(*size, in, out)`. The result is a scalar.
+
+    Example:
+
+    >>> regularizer = keras_fbr.FBR(1e-4, orthogonality=1e-2)
+    >>> layer = keras.layers.Conv2D(32, 7, kernel_regularizer=regularizer)
+
+    Reference:
+
+    - [Ayyoubzadeh and Wu, 2019](https://arxiv.org/abs/1907.11110)
+    """
+
+    def __init__(
+        self,
+        strength: float = 1e-4,
+        orthogonality: float = 0.0,
+        bank: ArrayLike = "gabor+lm",
+        match: str = "exact",
+        amplitude: float | None = None,
+        *,
+        output_axis: Axes = -1,
+    ) -> None:
+        check_choice("match", match, ("exact", "scaled"))
+        if amplitude is not None and not (isinstance(amplitude, Real) and 0 < amplitude < math.inf):
+            raise ValueError(
+                "`amplitude` must be None or a finite number above zero. "
+                f"Received: amplitude={amplitude!r}"
+            )
+        self.strengths = {
+            "strength": Strength("strength", strength),
+            "orthogonality": Strength("orthogonality", orthogonality),
+        }
+        self.bank = lookup.check_bank(bank)
+        self.match = match
+        self.amplitude = None if amplitude is None else float(amplitude)
+        self.output_axis = check_output_axis(output_axis)
+
+    @property
+    def strength(self) -> float:
+        return self.strengths["strength"].value
+
+    @property
+    def orthogonality(self) -> float:
+        return self.strengths["orthogonality"].value
+
+    def __call__(self, x: Any) -> Any:
+        kernel = widened(x)
+        _, nearest = self.nearest(kernel)
+        penalty = self.strengths["strength"].times(ops.sum(ops.square(kernel - nearest)))
+        if self.strengths["orthogonality"].is_off:
+            return penalty
+        error = orthogonality_error(kernel, "frobenius", self.output_axis)
+        return penalty + self.strengths["orthogonality"].times(error)
+
+    def filters(self, shape: Sequence[int]) -> np.ndarray:
+        """Return the bank for a kernel of this shape, with its amplitude: `(count, *size)`."""
+        filters = lookup.get(self.bank, lookup.kernel_size(shape))
+        default = lookup.glorot_norm(shape) if isinstance(self.bank, str) else 1
+        return filters * (self.amplitude or default)
+
+    def nearest(self, kernel: Any) -> tuple[Any, Any]:
+        """Return each slice's filter index, `(in, out)`, and the kernel that it is pulled to."""
+        kernel = widened(kernel)
+        filters = self.filters(kernel.shape)
+        rows = filters.reshape(len(filters), -1)
+        scaled = self.match == "scaled"
+        if scaled:
+            rows = lookup.unit_norm(rows)
+        slices = ops.reshape(kernel, (rows.shape[1], -1))
+        indices = nearest_indices(slices, rows, scaled)
+        nearest = ops.take(rows.T.astype(ops.dtype(kernel)), indices, axis=1)
+        if scaled:
+            nearest = nearest * ops.sum(nearest * slices, axis=0)
+        return ops.reshape(indices, kernel.shape[-2:]), ops.reshape(nearest, kernel.shape)
+
+    def __repr__(self) -> str:
+        bank = repr(self.bank) if isinstance(self.bank, str) else f"<{len(self.bank)} filters>"
+        return (
+            f"FBR({self.strength:g}, orthogonality={self.orthogonality:g}, bank={bank}, "
+            f"match={self.match!r})"
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "strength": self.strength,
+            "orthogonality": self.orthogonality,
+            "bank": lookup.bank_config(self.bank),
+            "match": self.match,
+            "amplitude": self.amplitude,
+            "output_axis": self.output_axis,
+        }

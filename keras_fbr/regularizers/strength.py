@@ -1,0 +1,50 @@
+"""The weight of a penalty's term, and the precision in which terms are computed."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import keras
+from keras import ops
+
+
+class Strength:
+    """A number that a traced step holds as a constant or, after `make_variable`, reads anew."""
+
+    def __init__(self, name: str, value: float) -> None:
+        self.name = name
+        self.value: float
+        self.variable: keras.Variable | None = None
+        self.assign(value)
+
+    def assign(self, value: float) -> None:
+        if not isinstance(value, Real) or not 0 <= value < math.inf:
+            raise ValueError(
+                f"`{self.name}` must be a finite number, zero or more. "
+                f"Received: {self.name}={value!r}"
+            )
+        self.value = float(value)
+        if self.variable is not None:
+            self.variable.assign(self.value)
+
+    def make_variable(self) -> None:
+        if self.variable is None:
+            self.variable = keras.Variable(
+                self.value, dtype=keras.config.floatx(), trainable=False, autocast=False
+            )
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the term can be left out of the step."""
+        return self.variable is None and self.value == 0
+
+    def times(self, term: Any) -> Any:
+        """Weigh a term. Keras can only sum losses that are all in `floatx()`."""
+        strength = self.value if self.variable is None else self.variable
+        return ops.cast(term * ops.convert_to_tensor(strength, term.dtype), keras.config.floatx())
+
+
+def widened(kernel: Any) -> Any:
+    """Return a kernel as a tensor of float32 or better: sums of squares overflow float16."""
+    kernel = ops.convert_to_tensor(kernel)
+    return kernel if ops.dtype(kernel) == "float64" else ops.cast(kernel, "float32")
