@@ -1,5 +1,6 @@
 """The papers' networks: uncompiled Functional models from pixels in 0..1 to logits."""
 
+from keras_fbr.models.inception_network import inception
 from keras_fbr.models.plain_networks import baseline_cnn, mnist_cnn
 
-__all__ = ["baseline_cnn", "mnist_cnn"]
+__all__ = ["baseline_cnn", "inception", "mnist_cnn"]

@@ -1,0 +1,6 @@
+"""Green's function layers (Beaini, Achiche and Raison, arXiv:2003.05182)."""
+
+from keras_fbr.layers.green_function_conv import GreenFunctionConv
+from keras_fbr.layers.integration import GI, GID, GIS, LI
+
+__all__ = ["GI", "GID", "GIS", "LI", "GreenFunctionConv"]

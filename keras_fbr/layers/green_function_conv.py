@@ -1,0 +1,109 @@
+"""The solve alone, which the other layers extend."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_fbr.backend import Tensor
+from keras_fbr.poisson import maps
+from keras_fbr.poisson.maps import Shape
+from keras_fbr.poisson.operators import IMAGE_AND_GRADIENT, POTENTIAL, SOLVE
+from keras_fbr.poisson.solver import Solver
+
+
+@keras.saving.register_keras_serializable(package="keras_fbr")
+class GreenFunctionConv(keras.Layer):
+    """Solves the Poisson equation ∇²I = L for each channel (the paper's Algorithms A and B).
+
+    Every output pixel depends on every input pixel. The layer has no weights, and solves in
+    float32 or better. It amplifies smooth input by about (size / 2π)², so under float16 it
+    returns float32.
+
+    Args:
+        padding: Zeros around the map, for `boundary="padded"`. With 0 the map is periodic.
+        boundary: `"padded"` is the paper's, with the potential zero at the padded corner.
+            `"neumann"` has no flux across the edge and potentials of zero mean. `"dirichlet"`
+            has zero potential just outside the map.
+        method: `"fft"`, `"matrix"` or `"auto"`; all give the same numbers. `"auto"` takes the
+            faster. Outside training it takes `"matrix"`, which every runtime can run, for known
+            sizes up to 256 a side.
+        data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
+
+    Input shape:
+        `(batch, height, width, channels)` or `(batch, depth, height, width, channels)`. Only the
+        number of channels must be known.
+
+    Output shape:
+        The same.
+
+    Example:
+
+    >>> tuple(keras_fbr.GreenFunctionConv()(np.ones((2, 28, 28, 3))).shape)
+    (2, 28, 28, 3)
+
+    Reference: [Beaini et al., 2020](https://arxiv.org/abs/2003.05182)
+    """
+
+    operator = SOLVE
+
+    def __init__(
+        self,
+        padding: int = 4,
+        boundary: str = "padded",
+        method: str = "auto",
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Autocasting would overflow a potential that comes from another of these layers.
+        super().__init__(**{"autocast": False, **kwargs})
+        self._solver = Solver(self.operator, padding, boundary, method)
+        self.padding = int(padding)
+        self.boundary = boundary
+        self.method = method
+        self.data_format = maps.resolve_data_format(data_format)
+
+    def build(self, input_shape: Shape) -> None:
+        size, channels = maps.split_shape("inputs", input_shape, self.data_format)
+        self._solver.check_size(size)
+        only_constants = self.boundary != "dirichlet" and not self._solver.zeros
+        if only_constants and set(size) == {1} and self.operator.source is not IMAGE_AND_GRADIENT:
+            raise ValueError(
+                f"The solve of `{self.name}` is zero for every input: a single pixel holds only "
+                "the constant term, which this boundary drops. Put the layer before the last "
+                f"pooling. Received: a map of size {size}, boundary={self.boundary!r}, "
+                f"padding={self.padding}"
+            )
+        self._build_channels(len(size), channels)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        maps.split_shape("inputs", inputs.shape, self.data_format)
+        x = maps.to_solver(inputs, self.data_format, self.compute_dtype)
+        y = self._transform(x, portable=not training)
+        return maps.from_solver(ops.cast(y, self._output_dtype), self.data_format)
+
+    def _build_channels(self, rank: int, channels: int) -> None:
+        """Check the channels and create weights for them. The solve alone takes any number."""
+
+    def _transform(self, x: Tensor, portable: bool) -> Tensor:
+        return self._solver(x, portable)
+
+    @property
+    def _output_dtype(self) -> str:
+        overflows = self.compute_dtype == "float16" and self.operator.target is POTENTIAL
+        return "float32" if overflows else self.compute_dtype
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return tuple(input_shape)
+
+    def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), self._output_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "padding": self.padding,
+            "boundary": self.boundary,
+            "method": self.method,
+            "data_format": self.data_format,
+        }

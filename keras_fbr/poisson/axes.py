@@ -1,0 +1,160 @@
+"""What a boundary means along one axis.
+
+The Laplacian is a sum of 1-D second differences. Each boundary is a way to continue an axis
+periodically, so its eigenvectors are waves of that period, and one formula gives all eigenvalues.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_fbr.backend import Tensor
+
+
+@dataclass(frozen=True)
+class Axis(ABC):
+    """An axis of `size` pixels. Formulas run in NumPy, or in tensors if `size` is a tensor."""
+
+    size: Tensor
+
+    @property
+    def known(self) -> bool:
+        return isinstance(self.size, int)
+
+    @property
+    def xp(self) -> Any:
+        return np if self.known else ops
+
+    @property
+    @abstractmethod
+    def period(self) -> Tensor:
+        """Length after which the continued axis repeats."""
+
+    @abstractmethod
+    def extend(self, x: Tensor, axis: int) -> Tensor:
+        """Continue `x` to one whole period."""
+
+    @abstractmethod
+    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
+        """The eigenvector that turns by `angle` a pixel, up to its norm."""
+
+    @property
+    def modes(self) -> Tensor:
+        """Frequencies of the eigenvectors, in cycles a period."""
+        return self.count(self.size)
+
+    def count(self, stop: Tensor) -> Tensor:
+        return self.xp.arange(stop, dtype="float64")
+
+    @property
+    def length(self) -> Tensor:
+        """The period as a float."""
+        return self.xp.array(self.period, dtype="float64")
+
+    def angles(self, modes: Tensor) -> Tensor:
+        return modes * (2 * math.pi) / self.length
+
+    def eigenvalues(self, modes: Tensor) -> Tensor:
+        """Eigenvalues of the stencil (-1, 2, -1)."""
+        # Whole periods are dropped first, so that the constant mode gives exactly 0.
+        return 4 * self.xp.sin(self.angles(modes % self.length) / 2) ** 2
+
+    def basis(self, beyond: Sequence[int] = ()) -> Tensor:
+        """Orthonormal eigenvectors in rows, at the pixels and at offsets `beyond` their end."""
+        angles = self.angles(self.modes)[:, None]
+        waves = self.wave(angles, self.count(self.grid_size))
+        waves = waves / self.xp.sqrt(self.xp.sum(waves * waves, axis=1, keepdims=True))
+        if not beyond:
+            return waves[:, : self.size]
+        extra = [waves[:, self.size + offset, None] for offset in beyond]
+        return self.xp.concatenate([waves[:, : self.size], *extra], axis=1)
+
+    @property
+    def grid_size(self) -> Tensor:
+        """Number of unknowns, which is also the number of modes."""
+        return self.size
+
+
+@dataclass(frozen=True)
+class Padded(Axis):
+    """The paper's boundary: zeros, then wrap around. The basis is Hartley's.
+
+    On a ring, `padding` zeros at both ends are the same as twice as many after the last pixel.
+    """
+
+    padding: int
+
+    @property
+    def period(self) -> Tensor:
+        return self.size + 2 * self.padding
+
+    @property
+    def grid_size(self) -> Tensor:
+        return self.period
+
+    @property
+    def modes(self) -> Tensor:
+        return self.count(self.period)
+
+    def extend(self, x: Tensor, axis: int) -> Tensor:
+        return x  # The grid's margin holds the zeros already.
+
+    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
+        return self.xp.cos(angle * position - math.pi / 4)
+
+
+class Neumann(Axis):
+    """No flux across the edge: the axis is mirrored. The basis is the DCT-II's."""
+
+    @property
+    def period(self) -> Tensor:
+        return 2 * self.size
+
+    def extend(self, x: Tensor, axis: int) -> Tensor:
+        return ops.concatenate([x, ops.flip(x, axis)], axis)
+
+    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
+        return self.xp.cos(angle * (position + 0.5))
+
+
+class Dirichlet(Axis):
+    """Zero just outside the edge: the axis is mirrored and negated. The basis is the DST-I's."""
+
+    @property
+    def period(self) -> Tensor:
+        return 2 * self.size + 2
+
+    @property
+    def modes(self) -> Tensor:
+        return self.count(self.size) + 1
+
+    def extend(self, x: Tensor, axis: int) -> Tensor:
+        widths = [(1, 1) if other == axis else (0, 0) for other in range(len(x.shape))]
+        return ops.concatenate([x, ops.pad(-ops.flip(x, axis), widths)], axis)
+
+    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
+        return self.xp.sin(angle * (position + 1))
+
+
+def make_axis(size: Tensor, boundary: str, padding: int) -> Axis:
+    if boundary == "padded":
+        return Padded(size, padding)
+    return Neumann(size) if boundary == "neumann" else Dirichlet(size)
+
+
+def green_spectrum(eigenvalues: Sequence[Tensor], xp: Any = ops) -> Tensor:
+    """Equation 3: one over the Laplacian's spectrum, with Algorithm A's zero constant term."""
+    total = eigenvalues[0]
+    for values in eigenvalues[1:]:
+        total = total[..., None] + values
+    return 1 / xp.where(total > 0, total, math.inf)
+
+
+def spectrum_tensor(eigenvalues: Sequence[Tensor], dtype: str) -> Tensor:
+    """`green_spectrum` formed on the device, so that a graph stores one vector an axis."""
+    return green_spectrum([ops.convert_to_tensor(values, dtype) for values in eigenvalues])

@@ -1,0 +1,68 @@
+"""The FFT method: equation 4, as one complex transform for each example.
+
+A row of a channels-last map interleaves its channels. Convolving each channel along the row is
+convolving the whole row with a dilated kernel, whose spectrum is the Green's spectrum repeated.
+So nothing is transposed, and each two neighbours in memory ride in one complex number. Channels of
+an example share rounding errors and NaNs; examples share nothing.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from keras_fbr import backend
+from keras_fbr.backend import Tensor
+from keras_fbr.poisson.axes import Axis, spectrum_tensor
+from keras_fbr.poisson.grid import rotate
+
+
+class FFTMethod:
+    """Inverts minus the Laplacian on a grid of `channels` channels."""
+
+    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str) -> None:
+        self.axes, self.channels, self.dtype = axes, channels, dtype
+        width = axes[-1]
+        even_rows = channels % 2 == 0 or (width.known and width.period % 2 == 0)
+        self.stride = channels if even_rows else channels + 1
+        self.periods = [axis.period for axis in axes]
+        self.row_length = width.period * self.stride // 2
+
+    def arrange(self, x: Tensor) -> Tensor:
+        for index, axis in enumerate(self.axes, start=1):
+            x = axis.extend(x, index)
+        if self.stride == self.channels:
+            return x
+        return ops.pad(x, [(0, 0)] * (len(self.axes) + 1) + [(0, 1)])
+
+    def restore(self, x: Tensor) -> Tensor:
+        window = [slice(axis.grid_size) for axis in self.axes]
+        return x[(slice(None), *window, slice(self.channels))]
+
+    def invert(self, x: Tensor) -> Tensor:
+        pairs = ops.reshape(x, (-1, *self.periods[:-1], self.row_length, 2))
+        z = backend.fuse(lambda pairs: backend.to_complex(pairs[..., 0], pairs[..., 1]), pairs)
+        z = backend.fft(backend.fuse(self._multiply, backend.fft(z)), inverse=True)
+        pairs = backend.fuse(lambda z: ops.stack([ops.real(z), ops.imag(z)], -1), z)
+        return ops.reshape(pairs, (-1, *self.periods, self.stride))
+
+    def _multiply(self, z: Tensor) -> Tensor:
+        *leading, width = self.axes
+        eigenvalues = [axis.eigenvalues(axis.count(axis.period)) for axis in leading]
+        modes = width.count(self.row_length)
+        low = spectrum_tensor([*eigenvalues, width.eigenvalues(modes)], self.dtype)
+        real, imag = ops.real(z), ops.imag(z)
+        if self.stride % 2 == 0:
+            return backend.to_complex(real * low, imag * low)
+        # With an odd stride the two halves of the row's spectrum differ. Separating the even and
+        # odd samples, filtering and packing them again mixes each frequency with its opposite.
+        high = spectrum_tensor([*eigenvalues, width.eigenvalues(modes + len(modes))], self.dtype)
+        angles = modes * math.pi / len(modes)
+        sin, cos = (ops.convert_to_tensor(f(angles), self.dtype) for f in (np.sin, np.cos))
+        own, other = (low + high) / 2 - (low - high) / 2 * sin, (low - high) / 2 * cos
+        for axis in range(1, len(z.shape)):
+            z = rotate(ops.flip(z, axis), axis, -1)
+        return backend.to_complex(
+            own * real + other * ops.imag(z), own * imag + other * ops.real(z)
+        )

@@ -1,0 +1,103 @@
+"""Moving maps onto the solver's grid and back. Each `write` is the transpose of its `read`."""
+
+from dataclasses import dataclass
+
+from keras import ops
+
+from keras_fbr.backend import Tensor
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The pixels of a channels-last map, and `margin` more points at the end of each axis."""
+
+    rank: int
+    margin: int = 0
+    wraps: bool = False
+    # Index, on every axis, of the point where potentials are zero (Algorithm B).
+    corner: int | None = None
+
+    @property
+    def axes(self) -> range:
+        return range(1, self.rank + 1)
+
+    def crop(self, x: Tensor, axis: int = 0, before: int = 0, after: int = 0) -> Tensor:
+        """Drop the margin, and along `axis` also `before` and `after` more points."""
+        widths = self._widths(axis, before, after)
+        if not any(map(any, widths)):
+            return x
+        return x[tuple(slice(start, -stop or None) for start, stop in widths)]
+
+    def pad(self, x: Tensor, axis: int = 0, before: int = 0, after: int = 0) -> Tensor:
+        """The transpose of `crop`."""
+        widths = self._widths(axis, before, after)
+        return ops.pad(x, widths) if any(map(any, widths)) else x
+
+    def _widths(self, axis: int, before: int, after: int) -> list[tuple[int, int]]:
+        widths = [
+            (before, self.margin + after) if a == axis else (0, self.margin) for a in self.axes
+        ]
+        return [(0, 0), *widths, (0, 0)]
+
+    def difference(self, x: Tensor, axis: int) -> Tensor:
+        """The forward difference at each pixel."""
+        if self.margin:
+            return self.crop(x, axis, 1, -1) - self.crop(x)
+        if self.wraps:
+            return rotate(x, axis, 1) - x
+        return self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
+
+    def difference_transpose(self, x: Tensor, axis: int) -> Tensor:
+        if self.margin:
+            return self.pad(x, axis, 1, -1) - self.pad(x)
+        if self.wraps:
+            return rotate(x, axis, -1) - x
+        inner = self.crop(x, axis, 0, 1)
+        return self.pad(inner, axis, 1, 0) - self.pad(inner, axis, 0, 1)
+
+
+def rotate(x: Tensor, axis: int, start: int) -> Tensor:
+    """Roll `x` so that index `start` comes first. LiteRT has slices, and no roll."""
+    leading = (slice(None),) * axis
+    return ops.concatenate([x[(*leading, slice(start, None))], x[(*leading, slice(start))]], axis)
+
+
+def read_gradient(grid: Grid, potential: Tensor) -> Tensor:
+    """Forward differences in blocks: along width, then height, then depth."""
+    return ops.concatenate([grid.difference(potential, a) for a in reversed(grid.axes)], -1)
+
+
+def write_gradient(grid: Grid, field: Tensor) -> Tensor:
+    """Minus the divergence."""
+    count = field.shape[-1] // grid.rank
+    terms = [
+        grid.difference_transpose(field[..., block * count : (block + 1) * count], axis)
+        for block, axis in enumerate(reversed(grid.axes))
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def read_potential(grid: Grid, potential: Tensor) -> Tensor:
+    """The end of Algorithm B: subtract the value at the padded corner, and crop."""
+    if grid.corner is None:
+        return grid.crop(potential)
+    corner = slice(grid.corner, grid.corner + 1 or None)
+    return grid.crop(potential) - potential[(slice(None), *[corner] * grid.rank)]
+
+
+def write_potential(grid: Grid, x: Tensor) -> Tensor:
+    padded = grid.pad(x)
+    if grid.corner is None:
+        return padded
+    widths = [(grid.corner % n, n - 1 - grid.corner % n) for n in ops.shape(padded)[1:-1]]
+    total = ops.sum(x, tuple(grid.axes), keepdims=True)
+    return padded - ops.pad(total, [(0, 0), *widths, (0, 0)])
+
+
+def read_laplacian(grid: Grid, x: Tensor) -> Tensor:
+    return -grid.crop(x)
+
+
+def write_laplacian(grid: Grid, laplacian: Tensor) -> Tensor:
+    """Negated, because the methods invert minus the Laplacian."""
+    return grid.pad(-laplacian)

@@ -1,0 +1,58 @@
+"""The layout, rank and dtype of the maps that users pass."""
+
+import keras
+from keras import ops
+
+from keras_fbr.arguments import check_choice
+from keras_fbr.backend import Tensor
+
+Shape = tuple[int | None, ...]
+
+BLOCK_NAMES = {
+    (2, 2): "x and y components",
+    (2, 3): "an image, and x and y components",
+    (3, 3): "x, y and z components",
+    (3, 4): "an image, and x, y and z components",
+}
+
+
+def resolve_data_format(data_format: str | None) -> str:
+    check_choice("data_format", data_format, (None, "channels_last", "channels_first"))
+    return data_format or keras.config.image_data_format()
+
+
+def split_shape(name: str, shape: Shape, data_format: str) -> tuple[Shape, int]:
+    """Return the spatial size and the number of channels."""
+    if len(shape) not in (4, 5):
+        raise ValueError(
+            f"`{name}` must have rank 4 (a batch of maps) or 5 (a batch of volumes). Add the batch "
+            f"or channel axis if one is missing. Received: rank {len(shape)}, shape {tuple(shape)}"
+        )
+    first = data_format == "channels_first"
+    size, channels = (shape[2:], shape[1]) if first else (shape[1:-1], shape[-1])
+    if not channels:
+        raise ValueError(
+            f"`{name}` must have a known, positive number of channels. "
+            f"Received: shape {tuple(shape)} with data_format={data_format!r}"
+        )
+    return tuple(size), channels
+
+
+def check_blocks(subject: str, channels: int, rank: int, blocks: int, cure: str) -> None:
+    if channels % blocks:
+        raise ValueError(
+            f"{subject} must be a multiple of {blocks}, to hold {BLOCK_NAMES[rank, blocks]} in "
+            f"equal blocks. {cure} Received: {channels}"
+        )
+
+
+def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
+    """Return `x` channels-last, in float64 if `dtype` is that and otherwise in float32."""
+    x = ops.cast(x, "float64" if dtype == "float64" else "float32")
+    rank = len(x.shape)
+    return ops.transpose(x, [0, *range(2, rank), 1]) if data_format == "channels_first" else x
+
+
+def from_solver(x: Tensor, data_format: str) -> Tensor:
+    last = len(x.shape) - 1
+    return ops.transpose(x, [0, last, *range(1, last)]) if data_format == "channels_first" else x

@@ -1,0 +1,88 @@
+"""The matrix method: real products along each axis, which every runtime can run."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from keras import ops
+
+from keras_fbr import backend
+from keras_fbr.backend import Tensor
+from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
+
+# Past this many entries, reading the line inverses costs more than the product that they save.
+MAX_LINE_INVERSE_ENTRIES = 2_500_000
+
+
+class MatrixMethod:
+    """Inverts minus the Laplacian at the pixels and at the offsets `beyond` their end.
+
+    The matrices have columns for those points only, which folds padding and cropping into them.
+    """
+
+    def __init__(self, axes: Sequence[Axis], beyond: Sequence[int], dtype: str) -> None:
+        self.axes, self.beyond, self.dtype = tuple(axes), tuple(beyond), dtype
+        self.extents = [axis.size + len(beyond) for axis in axes]
+        self.modes = [axis.grid_size for axis in axes]
+        self.by_lines = (
+            all(axis.known for axis in axes)
+            and math.prod(self.modes[:-1]) * self.extents[-1] ** 2 <= MAX_LINE_INVERSE_ENTRIES
+        )
+        # With examples and channels as columns, each product is large and needs no transpose.
+        rank = len(axes)
+        tail = [rank, 0, rank + 1] if self.by_lines else [0, rank + 1, rank]
+        self.order = [*range(1, rank), *tail]
+
+    def arrange(self, x: Tensor) -> Tensor:
+        return ops.transpose(x, self.order)
+
+    def restore(self, x: Tensor) -> Tensor:
+        return ops.transpose(x, np.argsort(self.order).tolist())
+
+    def invert(self, x: Tensor) -> Tensor:
+        shape = [-1, *self.extents, x.shape[self.order.index(len(self.order) - 1)]]
+        bases = [self._basis(axis) for axis in self.axes[:-1]]
+        for index, basis in enumerate(bases):
+            x = self._multiply(basis, x, index)
+        x = self._invert_lines(x) if self.by_lines else self._invert_last_axis(x)
+        for index, basis in reversed(list(enumerate(bases))):
+            x = self._multiply(ops.transpose(basis), x, index)
+        return ops.reshape(x, [shape[axis] for axis in self.order])
+
+    def _basis(self, axis: Axis) -> Tensor:
+        basis = _known_basis(axis, self.beyond) if axis.known else axis.basis(self.beyond)
+        return ops.convert_to_tensor(basis, self.dtype)
+
+    def _multiply(self, matrix: Tensor, x: Tensor, index: int) -> Tensor:
+        """Multiply along axis `index`. The axes before it hold modes."""
+        outer = [math.prod(self.modes[:index])] if index else []
+        return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
+
+    def _invert_lines(self, x: Tensor) -> Tensor:
+        inverses = ops.convert_to_tensor(_line_inverses(self.axes, self.beyond), self.dtype)
+        return self._multiply(inverses, x, len(self.axes) - 1)
+
+    def _invert_last_axis(self, x: Tensor) -> Tensor:
+        basis, modes = self._basis(self.axes[-1]), self.modes[-1]
+        spectrum = spectrum_tensor([axis.eigenvalues(axis.modes) for axis in self.axes], self.dtype)
+        x = backend.matmul(ops.reshape(x, (-1, self.extents[-1])), ops.transpose(basis))
+        x = ops.reshape(x, (math.prod(self.modes[:-1]), -1, modes))
+        x = x * ops.reshape(spectrum, (-1, 1, modes))
+        return backend.matmul(ops.reshape(x, (-1, modes)), basis)
+
+
+# These cache NumPy arrays: a cached tensor would belong to the graph that first needed it.
+
+
+@lru_cache(maxsize=8)
+def _known_basis(axis: Axis, beyond: tuple[int, ...]) -> np.ndarray:
+    return axis.basis(beyond)
+
+
+@lru_cache(maxsize=8)
+def _line_inverses(axes: tuple[Axis, ...], beyond: tuple[int, ...]) -> np.ndarray:
+    """Transform, spectrum and inverse transform of the last axis, as one matrix for each line."""
+    basis = _known_basis(axes[-1], beyond)
+    spectrum = green_spectrum([axis.eigenvalues(axis.modes) for axis in axes], np)
+    return (basis.T * spectrum.reshape(-1, 1, len(basis))) @ basis
