@@ -1,0 +1,145 @@
+"""The `keras-fbr` command. It imports what a command needs only once that command runs."""
+
+import argparse
+import importlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+DATA_HELP = "a folder of class folders, an .npz file or a TFDS name"
+INSPECTED_IMAGES = 32
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"keras-fbr: {message} (see `{self.prog} --help`)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        _import_quietly()
+        options.pop("command")(**options)
+    except (ValueError, OSError) as error:
+        print("keras-fbr:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("keras-fbr: interrupted. Finished runs are saved.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="keras-fbr", description="Filter bank regularization and Green's function layers."
+    )
+    commands = parser.add_subparsers(required=True)
+
+    def command(name: str, function: object, summary: str) -> _Parser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(command=function)
+        return subparser
+
+    add = command("demo", _demo, "Train, compare, export and serve a small model.").add_argument
+    add("--data", help=f"{DATA_HELP} (default: a built-in sample of Fashion-MNIST)")
+    add("--epochs", type=_count, default=8, help="epochs a run (default: 8)")
+    add("--seeds", type=_count, default=3, help="runs of each arm (default: 3)")
+    add("--out", type=Path, help="output folder (default: a new keras-fbr-demo)")
+
+    compare = command("compare", _compare, "Find out which regularizer helps on your images.")
+    compare.argument_default = argparse.SUPPRESS  # The defaults are those of the Python function.
+    add = compare.add_argument
+    add("data", metavar="DATA", help=DATA_HELP)
+    add("--model", help="small_cnn (default), baseline_cnn, mnist_cnn, inception or resnet50")
+    add(
+        "--arms",
+        type=lambda names: names.replace(",", " ").split(),
+        help="some of none,l1,l2,orthogonality,fbr,l2+init,recommended,gid (default: all that fit)",
+    )
+    add(
+        "--image-size",
+        type=_size,
+        metavar="SIZE",
+        help="a side or HEIGHTxWIDTH (default: the images' own up to 128, otherwise 64)",
+    )
+    add("--channels", type=int, choices=(1, 3), help="(default: 3 for a folder, else the data's)")
+    add("--images-per-class", type=_count, metavar="N", help="train on at most N of each class")
+    add("--epochs", type=_count, help="epochs a run (default: 30)")
+    add("--seeds", type=_count, help="runs of each arm at its tuned strength (default: 3)")
+    add("--trials", type=_count, help="strengths that each arm tries (default: 4)")
+    add("--batch-size", type=_count, metavar="N", help="(default: 32)")
+    add("--learning-rate", type=float, metavar="RATE", help="Adam's first rate (default: 0.003)")
+    add("--augment", choices=("none", "shift", "shift_and_flip"), help="(default: shift)")
+    add("--out", type=Path, help="output folder, to fill or resume (default: keras-fbr-compare-*)")
+
+    add = command("inspect", _inspect, "Report on a saved model's kernels.").add_argument
+    add("model", type=_model_file, metavar="MODEL.keras")
+    add("--images", metavar="DATA", help=f"also look at feature maps, on {DATA_HELP}")
+    add("--out", type=Path, help="output folder (default: a new keras-fbr-inspect)")
+    return parser
+
+
+def _demo(data: str | None, out: Path | None, epochs: int, seeds: int) -> None:
+    from keras_fbr.experiments.demo import demo
+
+    demo(data, out or _unused_folder("keras-fbr-demo"), epochs=epochs, seeds=seeds)
+
+
+def _compare(**options: Any) -> None:
+    from keras_fbr.experiments import compare, recipe
+
+    settings = {k: options.pop(k) for k in options.keys() & vars(recipe.Recipe())}
+    if augment := settings.get("augment"):
+        settings["augment"] = None if augment == "none" else getattr(recipe, augment)
+    compare(recipe=recipe.Recipe(**settings), **options)
+
+
+def _inspect(model: Path, images: str | None, out: Path | None) -> None:
+    from keras_fbr.experiments.data import images_for_model
+    from keras_fbr.inspection import inspect_file
+
+    if out and out.exists() and (not out.is_dir() or any(out.glob("*.png"))):
+        raise ValueError(f"'{out}' is a file or holds pictures already. Choose another --out.")
+    pixels = images_for_model(images, model, INSPECTED_IMAGES) if images else None
+    inspect_file(model, pixels, out or _unused_folder("keras-fbr-inspect"))
+
+
+def _import_quietly() -> None:
+    """Import the package without the lines that TensorFlow prints whatever its log level."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            importlib.import_module("keras_fbr")
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not '{text}'")
+    return int(text)
+
+
+def _size(text: str) -> int | tuple[int, ...]:
+    sides = tuple(map(_count, re.split("[x,]", text.lower())))
+    return sides[0] if len(sides) == 1 else sides
+
+
+def _model_file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"there is no file '{text}'")
+    return Path(text)
+
+
+def _unused_folder(name: str) -> Path:
+    """Return `name`, or `name-2`, `name-3` and so on: the first that does not exist."""
+    path, number = Path(name), 1
+    while os.path.lexists(path):
+        number += 1
+        path = Path(f"{name}-{number}")
+    return path

@@ -1,0 +1,18 @@
+"""Find out whether these methods help a model on your own images."""
+
+from keras_fbr.experiments.arms import Arm
+from keras_fbr.experiments.comparison import Comparison, compare
+from keras_fbr.experiments.images import read_image
+from keras_fbr.experiments.recipe import Recipe, shift, shift_and_flip
+from keras_fbr.experiments.small_cnn import small_cnn
+
+__all__ = [
+    "Arm",
+    "Comparison",
+    "Recipe",
+    "compare",
+    "read_image",
+    "shift",
+    "shift_and_flip",
+    "small_cnn",
+]

@@ -1,0 +1,126 @@
+"""The rivals in a comparison."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras.regularizers import L1, L2, Regularizer
+
+from keras_fbr.arguments import check_choice
+from keras_fbr.attach import regularize
+from keras_fbr.regularizers import FBR, Orthogonality
+
+NewModel = Callable[..., keras.Model]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way to build the model, with at most one strength to tune.
+
+    Args:
+        name: Lower-case letters, digits and `_+.-`, starting with a letter.
+        build: Takes `(new_model, strength)` and returns the model to train. `new_model()` gives
+            the user's model with the run's starting weights, and passes keywords on to their
+            function.
+        strength: Where the search for a strength starts. `None` if there is nothing to tune.
+        code: The line to print if the arm wins. `{strength}` stands for the tuned strength.
+
+    Example:
+
+    ```python
+    def with_dct(new_model, strength):
+        return new_model(regularizer=FBR(strength, bank="dct"))
+
+    compare("photos", "baseline_cnn", arms=["l2", Arm("dct", with_dct, strength=1e-3)])
+    ```
+    """
+
+    name: str
+    build: Callable[[NewModel, Any], keras.Model]
+    strength: float | None = None
+    code: str = ""
+
+    def __post_init__(self) -> None:
+        # It names a folder, on file systems that may ignore case.
+        if not re.fullmatch(r"[a-z][a-z0-9_+.-]*", self.name):
+            raise ValueError(
+                "`name` must be lower-case letters, digits and _+.-, starting with a letter. "
+                f"Received: name={self.name!r}"
+            )
+        if self.strength is not None and not 0 < self.strength < math.inf:
+            raise ValueError(
+                f"`strength` must be positive or None. Received: strength={self.strength}"
+            )
+
+
+def _penalized(
+    name: str,
+    penalty: Callable[[float], Regularizer],
+    start: float,
+    spelling: str,
+    *,
+    initialize: bool = False,
+    gid: bool = False,
+) -> Arm:
+    """Return an arm that puts a penalty on every spatial convolution."""
+
+    def build(new_model: NewModel, strength: float) -> keras.Model:
+        model = new_model(gid=True) if gid else new_model()
+        # Runs are restored through `build`, so a penalty that saving would lose is no loss here.
+        regularize(model, penalty(strength), None, initialize, allow_unsaved=True, verbose=False)
+        return model
+
+    code = f"keras_fbr.regularize(model, {spelling}{', initialize=True' * initialize})"
+    return Arm(name, build, start, "model = {model}(input_shape, classes, gid=True); " * gid + code)
+
+
+_L2 = (L2, 1e-2, "keras.regularizers.L2({strength})")
+STANDARD_ARMS = {
+    arm.name: arm
+    for arm in [
+        Arm("none", lambda new_model, _: new_model()),
+        _penalized("l1", L1, 1e-3, "keras.regularizers.L1({strength})"),
+        _penalized("l2", *_L2),
+        _penalized("orthogonality", Orthogonality, 1e-2, "keras_fbr.Orthogonality({strength})"),
+        _penalized(
+            "fbr",
+            lambda strength: FBR(strength, orthogonality=1e-2),
+            1e-3,
+            "keras_fbr.FBR({strength}, orthogonality=0.01)",
+        ),
+        _penalized("l2+init", *_L2, initialize=True),
+        _penalized(
+            "recommended",
+            lambda strength: FBR(strength, match="scaled"),
+            1e-2,
+            'keras_fbr.FBR({strength}, match="scaled")',
+            initialize=True,
+        ),
+        _penalized("gid", *_L2, gid=True),
+    ]
+}
+
+
+def choose_arms(arms: Sequence[str | Arm] | None, gid: bool) -> dict[str, Arm]:
+    """Return the arms by name. `gid` says whether the model has a place for GID."""
+    if arms is None:
+        arms = [name for name in STANDARD_ARMS if gid or name != "gid"]
+    if isinstance(arms, str) or not arms:
+        raise ValueError(f"`arms` must be a list of one or more arms. Received: arms={arms!r}")
+    if "gid" in arms and not gid:
+        raise ValueError(
+            "The arm 'gid' needs a model with a place for GID: small_cnn, inception, or a "
+            "function of yours that takes `gid`."
+        )
+    chosen: dict[str, Arm] = {}
+    for arm in arms:
+        if not isinstance(arm, Arm):
+            check_choice("arms", arm, STANDARD_ARMS)
+            arm = STANDARD_ARMS[arm]
+        if arm.name in chosen:
+            raise ValueError(f"`arms` must name each arm once. Received: {arm.name!r} twice")
+        chosen[arm.name] = arm
+    return chosen

@@ -1,0 +1,102 @@
+"""Show a comparison: its table, its verdict in words, and its curves."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import MaxNLocator
+from rich import box
+from rich.table import Table
+
+from keras_fbr.experiments.data import Data
+from keras_fbr.experiments.progress import console
+from keras_fbr.experiments.results import ArmResult, Difference
+
+
+def print_data(data: Data) -> None:
+    console.print(
+        f"{len(data.class_names)} classes at {'x'.join(map(str, data.input_shape))}: "
+        f"{len(data.train):,} images to train on, {len(data.validation):,} to validate on, "
+        f"{len(data.test):,} to test on."
+    )
+    for note in data.notes:
+        console.print(note)
+
+
+def print_results(arms: dict[str, ArmResult], reference: str, best: ArmResult) -> None:
+    table = Table(box=box.MARKDOWN)
+    table.add_column("arm", overflow="fold")
+    for title in ("strength", "test %", "sd", f"vs {reference} (95% interval)", "s a run"):
+        table.add_column(title, justify="right", overflow="fold")
+    for arm in arms.values():
+        table.add_row(
+            arm.name,
+            f"{arm.strength:g}" if arm.strength else "",
+            f"{100 * arm.test_accuracy:.2f}",
+            f"{100 * np.std(arm.test_accuracies, ddof=1):.2f}" if len(arm.runs) > 1 else "",
+            _points(arm.difference) if arm.difference else "",
+            f"{np.mean([run.seconds for run in arm.runs]):.1f}",
+        )
+    console.print(table)
+    for sentence in verdict(arms, reference):
+        console.print(sentence)
+    console.print(f"Best on validation data: {best.name}." + " To use it:" * bool(best.code))
+    if best.code:
+        console.print(f"\n    {best.code}\n")
+
+
+def verdict(arms: dict[str, ArmResult], reference: str) -> Iterator[str]:
+    """Say which differences are real, and what weakens the result."""
+    groups: dict[str, list[str]] = {}
+    for name, arm in arms.items():
+        if arm.difference:
+            groups.setdefault(_judge(arm.difference, reference), []).append(name)
+        if diverged := sum(run.diverged for run in arm.runs):
+            groups.setdefault("Diverged, and scored as wrong throughout", []).append(
+                f"{name} in {diverged} of {len(arm.runs)} runs"
+            )
+        tried = sorted(run.strength for run in arm.trials if run.strength)
+        if len(tried) == 1:
+            groups.setdefault("Strength not tuned", []).append(name)
+        elif tried and arm.strength in (tried[0], tried[-1]):
+            title = "Strength at an end of those tried, so more trials may help"
+            groups.setdefault(title, []).append(name)
+    for title in sorted(groups, key=lambda title: title.startswith("Strength")):
+        yield f"{title}: {', '.join(groups[title])}."
+
+
+def plot_curves(arms: dict[str, ArmResult], figure: SubFigure | None = None) -> Figure:
+    """Draw each arm's mean over seeds, and their range as a band."""
+    canvas = figure or Figure(figsize=(10, 3.2), layout="constrained")
+    titles = {
+        "val_accuracy": "Validation accuracy",
+        "val_data_loss": "Validation loss, without penalty",
+        "data_loss": "Training loss, without penalty",
+    }
+    panels = canvas.subplots(1, len(titles))
+    for axes, (curve, title) in zip(panels, titles.items(), strict=True):
+        for number, arm in enumerate(arms.values()):
+            values = np.array([run.curves[curve] for run in arm.runs if not run.diverged], float)
+            if values.size:
+                epochs, colour = np.arange(values.shape[1]) + 1, f"C{number}"
+                axes.plot(epochs, values.mean(0), ".-", ms=3, color=colour, label=arm.name)
+                axes.fill_between(epochs, values.min(0), values.max(0), fc=colour, alpha=0.12)
+        axes.set(title=title, xlabel="epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if panels[0].lines:
+        panels[0].legend(frameon=False, fontsize="small")
+    return canvas.figure
+
+
+def _judge(difference: Difference, reference: str) -> str:
+    if math.isinf(difference.high):
+        return f"One seed cannot tell a difference from {reference} from noise"
+    if difference.within_noise:
+        return f"Within noise of {reference}"
+    return f"{'Better' if difference.mean > 0 else 'Worse'} than {reference}"
+
+
+def _points(difference: Difference) -> str:
+    mean, low, high = (100 * x for x in (difference.mean, difference.low, difference.high))
+    return f"{mean:+.2f}" + f" ({low:+.2f}, {high:+.2f})" * math.isfinite(high)

@@ -1,0 +1,78 @@
+"""What a comparison found, and how sure it is."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from keras_fbr.experiments.training import Run
+
+REFERENCE = "l2"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A paired difference in test accuracy, and its 95% interval (infinite with one seed)."""
+
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def within_noise(self) -> bool:
+        return self.low <= 0 <= self.high
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    """One arm at its tuned strength. Accuracies are in 0..1.
+
+    Attributes:
+        name: The arm's name.
+        code: The line that applies the arm to a model.
+        trials: The tuning runs, all on the first seed.
+        runs: One run a seed, at the strength chosen.
+        test_accuracies: One value a seed.
+        test_losses: One mean cross entropy a seed.
+        difference: From the reference arm; `None` for that arm itself.
+    """
+
+    name: str
+    code: str
+    trials: list[Run]
+    runs: list[Run]
+    test_accuracies: list[float]
+    test_losses: list[float]
+    difference: Difference | None
+
+    @property
+    def strength(self) -> float | None:
+        return self.runs[0].strength
+
+    @property
+    def validation_accuracy(self) -> float:
+        return float(np.mean([run.validation_accuracy for run in self.runs]))
+
+    @property
+    def test_accuracy(self) -> float:
+        return float(np.mean(self.test_accuracies))
+
+
+def paired_difference(arm: np.ndarray, reference: np.ndarray) -> Difference:
+    """Compare two arms from whether each got each test image right, as `(seeds, images)`.
+
+    Seeds alone would miss the luck of the test images, which every seed shares. So the variance
+    adds both, with Welch and Satterthwaite's degrees of freedom.
+    """
+    gains = arm.astype(float) - reference
+    mean = float(gains.mean())
+    if len(gains) < 2:
+        return Difference(mean, -math.inf, math.inf)
+    samples = gains.mean(axis=1), gains.mean(axis=0)
+    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
+    if not variances.any():
+        return Difference(mean, mean, mean)
+    freedom = variances.sum() ** 2 / (variances**2 / (np.array(gains.shape) - 1)).sum()
+    margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    return Difference(mean, mean - margin, mean + margin)

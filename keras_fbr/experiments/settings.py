@@ -1,0 +1,62 @@
+"""Describe a comparison closely enough that no change goes unnoticed on resuming.
+
+Models, arms and recipes are functions, so we record what they make rather than their names.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_fbr.experiments.data import Data
+from keras_fbr.experiments.recipe import Recipe
+from keras_fbr.experiments.training import training_batches
+
+# Keras numbers its automatic names, and so they differ between two builds of one model.
+NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
+
+
+def describe_data(data: Data) -> dict[str, Any]:
+    return {
+        "input_shape": data.input_shape,
+        "class_names": data.class_names,
+        "train": len(data.train),
+        "validation": len(data.validation),
+        "test": len(data.test),
+        "digest": data.digest[:16],
+    }
+
+
+def describe_model(model: keras.Model) -> dict[str, Any]:
+    config = json.dumps(keras.saving.serialize_keras_object(model), default=str)
+    return {
+        "parameters": model.count_params(),
+        "layers": _digest([NAME_NUMBER.sub("", config).encode()]),
+        "weights": _digest(weight.tobytes() for weight in model.get_weights()),
+    }
+
+
+def describe_recipe(recipe: Recipe, data: Data, epochs: int) -> dict[str, Any]:
+    rate = recipe.rate(len(data.train), epochs)
+    steps = np.linspace(0, recipe.steps_per_epoch(len(data.train)) * epochs - 1, 20).astype(int)
+    optimizer = recipe.optimizer(recipe.learning_rate)
+    images, labels = next(training_batches(data.train, recipe, seed=0))
+    if np.shape(images) != (expected := (len(labels), *data.input_shape)):
+        raise ValueError(f"`augment` must keep the shape {expected}. Received: {np.shape(images)}")
+    return {
+        "optimizer": optimizer.get_config() | {"name": type(optimizer).__name__},
+        "rates": [f"{float(rate(step) if callable(rate) else rate):.3g}" for step in steps],
+        "batch_size": recipe.batch_size,
+        "first_batch": _digest([np.asarray(images).tobytes()]),
+    }
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:16]

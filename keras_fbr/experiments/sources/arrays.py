@@ -1,0 +1,128 @@
+"""Images and labels as NumPy arrays, in memory or in an `.npz` file."""
+
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
+
+KEY_PAIRS = (("x", "y"), ("images", "labels"))
+KEY_PATTERNS = {"{}": "train"} | {
+    pattern: split
+    for name, split in SPLIT_NAMES.items()
+    for pattern in ("{}_" + name, name + "_{}")
+}
+
+
+def open_npz(path: Path, scratch: Path | None) -> Source:
+    """Unpack the arrays and map them, since `np.load` would read each into memory."""
+    try:
+        with (
+            zipfile.ZipFile(path) as archive,
+            tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder,
+        ):
+            arrays = {
+                Path(name).stem: np.load(archive.extract(name, folder), mmap_mode="r")
+                for name in archive.namelist()
+            }
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise ValueError(
+            f"'{path}' must be a folder, or an .npz file of arrays that need no pickle: {error}"
+        ) from error
+    return open_arrays(arrays)
+
+
+def open_arrays(arrays: Mapping[str, np.ndarray]) -> Source:
+    found = {key.lower(): np.asarray(array) for key, array in arrays.items()}
+    keys = _keys(found)
+    images = {split: _with_channels(x, found[x]) for split, (x, _) in keys.items()}
+    scales = {split: _scale(x, found[x]) for split, (x, _) in keys.items()}
+    values = {split: _flat_labels(y, found[y], len(found[x])) for split, (x, y) in keys.items()}
+    class_names, labels = _number_classes(values, found.get("class_names"))
+
+    def read(split: str, indices: np.ndarray) -> Iterator[np.ndarray]:
+        for index in indices:
+            image = images[split][index]
+            if image.dtype != np.uint8 or scales[split] != 1:
+                image = np.rint(image.astype("float32") * scales[split]).astype("uint8")
+            yield image
+
+    height, width, channels = images["train"].shape[1:]
+    return Source(class_names, labels, read, (height, width), 1 if channels == 1 else 3)
+
+
+def _keys(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[str, str]]:
+    """Return the keys of each split's images and labels."""
+    keys = {}
+    for pattern, split in KEY_PATTERNS.items():
+        for x, y in (map(pattern.format, pair) for pair in KEY_PAIRS):
+            if x in arrays and y not in arrays:
+                raise ValueError(f"The images `{x}` need labels `{y}`. Found: {listing(arrays)}.")
+            if x in arrays:
+                keys[split] = (x, y)
+    if "train" not in keys:
+        raise ValueError(
+            "Expected arrays named `x` and `y`, or `x_train` and `y_train` (with `x_test` and "
+            f"`y_test` if you have them). Found: {listing(arrays)}."
+        )
+    return keys
+
+
+def _with_channels(key: str, images: np.ndarray) -> np.ndarray:
+    result = images[..., None] if images.ndim == 3 else images
+    if result.ndim != 4 or result.shape[3] not in (1, 3, 4) or not result.size:
+        raise ValueError(
+            f"`{key}` must have shape (n, height, width) or (n, height, width, channels), with "
+            f"1, 3 or 4 channels last. Received: {images.shape}."
+        )
+    return result
+
+
+def _scale(key: str, images: np.ndarray) -> int:
+    """Return the factor that brings the pixels to 0..255."""
+    if images.dtype.kind not in "buif":
+        raise ValueError(f"`{key}` must hold numbers. Received: dtype {images.dtype}.")
+    low, high = float(images.min()), float(images.max())
+    if low > -0.001 and high < 1.001:
+        return 255
+    # A peak of a few units is 0..1 data gone wrong, and as 0..255 it would be black.
+    if low > -0.5 and 8 <= high < 255.5:
+        return 1
+    raise ValueError(f"`{key}` must hold pixels in 0..255 or 0..1. Received: {low:g}..{high:g}.")
+
+
+def _flat_labels(key: str, labels: np.ndarray, count: int) -> np.ndarray:
+    if labels.ndim not in (1, 2) or len(labels) != count:
+        raise ValueError(
+            f"`{key}` must have shape ({count},), ({count}, 1) or ({count}, classes), to match "
+            f"its images. Received: {labels.shape}."
+        )
+    if labels.size != count:
+        if not (np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all()):
+            raise ValueError(f"`{key}` has shape {labels.shape}, but its rows are not one-hot.")
+        return labels.argmax(axis=1)
+    if labels.dtype.kind in "SUO":
+        return labels.ravel().astype(str)
+    if not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
+        raise ValueError(f"`{key}` must hold whole numbers or names. Received: fractions or NaN.")
+    return labels.ravel().astype(int)
+
+
+def _number_classes(
+    values: dict[str, np.ndarray], names: np.ndarray | None
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    """Return the class names, and labels that count from 0."""
+    distinct = np.unique(np.concatenate(list(values.values())))
+    if names is None:
+        labels = {split: np.searchsorted(distinct, value) for split, value in values.items()}
+        return distinct.astype(str).tolist(), labels
+    if not set(distinct.tolist()) <= set(range(names.size)):
+        raise ValueError(
+            f"With {names.size} `class_names`, labels must be 0..{names.size - 1}. "
+            f"Received: {listing(distinct)}."
+        )
+    return names.ravel().astype(str).tolist(), values

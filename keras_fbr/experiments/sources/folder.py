@@ -1,0 +1,114 @@
+"""A folder of class folders, with or without split folders above them."""
+
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from keras_fbr.experiments.images import DECODING_ERRORS, open_image
+from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
+
+# Includes HEIC, which Pillow cannot read: such photographs must be named, not skipped.
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
+}
+CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
+OUTPUT_PREFIX = "keras-fbr-"
+SIZE_SAMPLE = 200
+
+
+def open_folder(root: Path) -> Source:
+    folders = {split: _class_folders(path) for split, path in _split_folders(root).items()}
+    names = sorted({name for classes in folders.values() for name in classes})
+    paths: dict[str, list[Path]] = {split: [] for split in folders}
+    labels: dict[str, list[int]] = {split: [] for split in folders}
+    everything = list(_files(root))
+    for split, classes in folders.items():
+        for name, folder in classes.items():
+            images = [path for path in _files(folder) if _is_image(path)]
+            if not images:
+                raise ValueError(f"The class folder '{folder}' is empty: add images or remove it.")
+            paths[split] += images
+            labels[split] += [names.index(name)] * len(images)
+    used = {path for images in paths.values() for path in images}
+    unused = [path.relative_to(root) for path in everything if path not in used]
+    note = f"Left out, as they are not images in a class folder: {listing(unused, 3)}."
+    return Source(
+        class_names=names,
+        labels={split: np.array(values) for split, values in labels.items()},
+        read=lambda split, indices: (paths[split][index] for index in indices),
+        size=_shared_size(paths["train"]),
+        channels=3,
+        notes=[note] if unused else [],
+    )
+
+
+def _split_folders(root: Path) -> dict[str, Path]:
+    named = [path for path in _folders(root) if path.name.lower() in SPLIT_NAMES]
+    splits = {SPLIT_NAMES[path.name.lower()]: path for path in named}
+    # A folder `train` without class folders of its own holds pictures of trains.
+    if "train" not in splits or len(_folders(splits["train"])) < 2:
+        return {"train": root}
+    if len(splits) < len(named):
+        raise ValueError(f"Two of these folders name the same split: {listing(named)}. Keep one.")
+    return splits
+
+
+def _class_folders(parent: Path) -> dict[str, Path]:
+    folders = _folders(parent)
+    if len(folders) < 2:
+        raise ValueError(
+            f"'{parent}' must hold a folder of images for each of two or more classes. "
+            f"Found: {listing(path.name for path in folders) or 'no folders'}."
+        )
+    inner = [{path.name for path in _folders(folder)} for folder in folders]
+    if len(set.intersection(*inner)) > 1:
+        raise ValueError(
+            f"The folders in '{parent}' ({listing(path.name for path in folders)}) hold the same "
+            "subfolders, so they look like splits, not classes. Name splits train, validation and "
+            "test, and put the class folders inside them."
+        )
+    # macOS and other systems spell the same accented letter with different code points.
+    classes = {unicodedata.normalize("NFC", folder.name): folder for folder in folders}
+    if twins := set(folders) - set(classes.values()):
+        raise ValueError(f"Two folders in '{parent}' are named {listing(twins)}. Merge them.")
+    return classes
+
+
+def _entries(folder: Path) -> list[Path]:
+    paths = [
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith(".") and path.name.lower() not in CLUTTER
+    ]
+    return sorted(paths, key=lambda path: unicodedata.normalize("NFC", path.name))
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [p for p in _entries(folder) if p.is_dir() and not p.name.startswith(OUTPUT_PREFIX)]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for path in _entries(folder):
+        if not path.is_dir():
+            yield path
+        elif not path.name.startswith(OUTPUT_PREFIX):
+            yield from _files(path)
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _shared_size(paths: list[Path]) -> tuple[int, int] | None:
+    """Return the size of an even sample of the images, if it is only one."""
+    sizes = set()
+    for path in paths[:: max(1, len(paths) // SIZE_SAMPLE)]:
+        try:
+            with open_image(path) as picture:
+                sizes.add((picture.height, picture.width))
+        except DECODING_ERRORS:
+            continue  # Decoding names all unreadable images together.
+    return sizes.pop() if len(sizes) == 1 else None

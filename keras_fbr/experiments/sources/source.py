@@ -1,0 +1,47 @@
+"""What every kind of data is reduced to before it is split and decoded."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from keras_fbr.experiments.images import ImageLike
+
+# The names that people give their splits, and ours for each.
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Labelled images that are not yet decoded.
+
+    Attributes:
+        class_names: The name of each label.
+        labels: For `"train"`, and `"validation"` and `"test"` if they exist, integers `(n,)`.
+        read: Takes a split and ascending indices, and yields those images.
+        size: The `(height, width)` that all images share, or `None`.
+        channels: 1 or 3.
+        notes: What was left out, for the user to read.
+    """
+
+    class_names: list[str]
+    labels: dict[str, np.ndarray]
+    read: Callable[[str, np.ndarray], Iterable[ImageLike]]
+    size: tuple[int, int] | None
+    channels: int
+    notes: list[str] = field(default_factory=list)
+
+
+def listing(items: Iterable[object], limit: int = 10) -> str:
+    """Name the first few items on one line."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

@@ -1,0 +1,80 @@
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keras_fbr.experiments import Recipe
+from keras_fbr.experiments.data import load_data
+from keras_fbr.experiments.demo import SAMPLE
+from keras_fbr.experiments.training import training_batches
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x, y: {"x": x[..., None], "y": y[:, None]},
+        lambda x, y: {"x": x / 255, "y": np.eye(2)[y]},
+        lambda x, y: {"X_train": x.astype("float32"), "Y_train": y.astype(float)},
+        lambda x, y: {"images": (x / 255).astype("float16"), "labels": 2 * y - 1},
+        lambda x, y: {"train_images": np.asfortranarray(x), "train_labels": np.array([*"ab"])[y]},
+    ],
+)
+def test_every_form_gives_the_same_data(stripes, convert):
+    np.savez_compressed("data.npz", **convert(**stripes))
+    assert load_data("data.npz").digest == load_data(stripes).digest
+
+
+def test_splits_are_disjoint_and_keep_their_labels(stripes):
+    data = load_data(stripes)
+    splits = (data.train, data.validation, data.test)
+    found = [(x.tobytes(), y) for s in splits for x, y in zip(s.images, s.labels, strict=True)]
+    assert sorted(found) == sorted(zip(map(bytes, stripes["x"]), stripes["y"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("convert", "message"),
+    [
+        (lambda x, y: {"arr_0": x, "arr_1": y}, "Found: arr_0, arr_1"),
+        (lambda x, y: {"x": x, "y": y, "x_test": x}, "need labels `y_test`"),
+        (lambda x, y: {"x": x / 127 - 1, "y": y}, "0..255 or 0..1"),
+        (lambda x, y: {"x": x / 200, "y": y}, "0..255 or 0..1"),
+        (lambda x, y: {"x": x * np.nan, "y": y}, "0..255 or 0..1"),
+        (lambda x, y: {"x": x[:, None], "y": y}, "channels last"),
+        (lambda x, y: {"x": x, "y": y[1:]}, r"shape \(60,\)"),
+        (lambda x, y: {"x": x, "y": y / 2}, "whole numbers"),
+        (lambda x, y: {"x": x, "y": np.ones((60, 2))}, "not one-hot"),
+        (lambda x, y: {"x": x, "y": 0 * y}, "two or more classes"),
+        (lambda x, y: {"x": x, "y": y, "class_names": [*"abc"]}, "train split: c"),
+        (lambda x, y: {"x": x, "y": y, "x_test": x[:1], "y_test": y[:1]}, "test split: 1"),
+        (lambda x, y: {"x": x, "y": y, "x_test": x, "y_test": y}, "once copies are left out"),
+        (lambda x, y: {"x": x, "y": y.astype(object)}, "no pickle"),
+    ],
+)
+def test_bad_arrays_are_named(stripes, convert, message):
+    np.savez("data.npz", **convert(**stripes))
+    with pytest.raises(ValueError, match=message):
+        load_data("data.npz")
+
+
+def test_a_file_that_is_no_npz_is_named():
+    Path("data.npz").write_text("text")
+    with pytest.raises(ValueError, match="'data.npz' must be a folder, or an .npz"):
+        load_data("data.npz")
+
+
+def test_images_are_never_all_in_memory():
+    images = np.random.default_rng(0).integers(256, size=(2000, 64, 64, 3), dtype="uint8")
+    np.savez("data.npz", x=images, y=np.arange(2000) % 2)
+    tracemalloc.start()
+    next(training_batches(load_data("data.npz").train, Recipe(batch_size=8), seed=0))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < images.nbytes / 5
+
+
+def test_the_demo_sample_is_small_and_credited():
+    data = load_data(SAMPLE)
+    assert (len(data.train), len(data.validation), len(data.test)) == (1000, 500, 2000)
+    assert SAMPLE.stat().st_size < 3e6
+    assert "Zalando" in SAMPLE.with_suffix(".txt").read_text()

@@ -1,0 +1,169 @@
+import dataclasses
+import functools
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import keras_fbr
+from keras_fbr.experiments import Arm, Recipe, building, compare, shift_and_flip, training
+from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
+from keras_fbr.experiments.data import load_data
+from keras_fbr.experiments.settings import describe_model
+
+QUICK = Recipe(optimizer=keras.optimizers.SGD, learning_rate=0.1, batch_size=8)
+OPTIONS = {"arms": ["none", "l2"], "epochs": 2, "seeds": 2, "trials": 2, "recipe": QUICK}
+
+
+def tiny(input_shape, classes, gid=False, activation=None):
+    return keras.Sequential(
+        [
+            keras.Input(input_shape),
+            layers.Conv2D(4, 3, activation="relu"),
+            *([keras_fbr.GID()] if gid else []),
+            layers.Flatten(),
+            layers.Dense(classes, activation),
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def finished(stripes, tmp_path_factory):
+    """A comparison that was interrupted in its fourth run and resumed, and the calls it made."""
+    out, calls = tmp_path_factory.mktemp("out"), []
+
+    def train(*arguments, real=training.train, **options):
+        calls.append((options["strength"], options["seed"]))
+        if calls.count((0.001, 0)) == 1 and calls[-1] == (0.001, 0):
+            raise KeyboardInterrupt
+        return real(*arguments, **options)
+
+    def score(*arguments, real=training.score):
+        calls.append("test")
+        return real(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "train", train)
+        patch.setattr(training, "score", score)
+        with pytest.raises(KeyboardInterrupt):
+            compare(stripes, tiny, out=out, **OPTIONS)
+        return compare(stripes, tiny, out=out, **OPTIONS), calls
+
+
+def test_resuming_repeats_only_the_lost_run_and_tests_once_after_tuning(finished):
+    comparison, calls = finished
+    l2 = comparison.arms["l2"]
+    none = [(None, 0), (None, 1), "test", "test"]
+    assert calls == [*none, (0.01, 0), (0.001, 0), (0.001, 0), (l2.strength, 1), "test", "test"]
+    assert l2.runs[0] == max(l2.trials, key=lambda run: run.merit)
+
+
+def test_files_hold_the_results_and_the_best_model(finished):
+    comparison, _ = finished
+    results = json.loads((comparison.out / "results.json").read_text())
+    assert (results["format_version"], results["reference"]) == (1, "l2")
+    card = json.loads((comparison.out / "best_model.json").read_text())
+    assert (card["class_names"], card["input_shape"]) == (["0", "1"], [12, 12, 1])
+    assert "bilinear" in card["resize_rule"]
+    assert (comparison.out / "curves.png").exists()
+
+    model = keras.saving.load_model(comparison.out / "best_model.keras")
+    images, labels = comparison.data.validation.batch(slice(None))
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)(labels, model(images))
+    best = max(comparison.best.runs, key=lambda run: run.merit)
+    assert float(loss) == pytest.approx(best.curves["val_data_loss"][-1], rel=1e-3)
+    images, labels = comparison.data.test.batch(slice(None))
+    (arm,) = (arm for arm in results["arms"] if arm["name"] == results["best"])
+    assert arm["test_accuracies"][best.seed] == np.mean(np.argmax(model(images), 1) == labels)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"epochs": 3}, "epochs was 2, is 3"),
+        ({"images_per_class": 5}, "data changed"),
+        ({"model": functools.partial(tiny, activation="tanh")}, "model or arms changed"),
+        ({"arms": ["none", "l1"]}, "model or arms changed"),
+        ({"recipe": dataclasses.replace(QUICK, schedule=None)}, "recipe changed"),
+        ({"recipe": dataclasses.replace(QUICK, augment=shift_and_flip)}, "recipe changed"),
+    ],
+)
+def test_other_settings_are_refused(finished, stripes, change, message):
+    with pytest.raises(ValueError, match=message):
+        compare(stripes, **{"model": tiny, "out": finished[0].out} | OPTIONS | change)
+
+
+def test_equal_arms_give_equal_runs_and_a_diverged_one_is_reported(stripes, capsys):
+    def broken(new_model, _):
+        model = new_model()
+        model.set_weights([np.nan * weight for weight in model.get_weights()])
+        return model
+
+    arms = [Arm("broken", broken), "none", Arm("twin", lambda new_model, _: new_model())]
+    comparison = compare(stripes, tiny, **OPTIONS | {"arms": arms, "seeds": 1})
+    assert comparison.arms["none"].runs[0].curves == comparison.arms["twin"].runs[0].curves
+    assert (comparison.best.name, comparison.arms["broken"].test_accuracy) == ("none", 0)
+    assert "broken in 1 of 1 runs" in capsys.readouterr().out
+    assert "NaN" not in Path("keras-fbr-compare/results.json").read_text()
+
+
+@pytest.mark.parametrize("arm", STANDARD_ARMS.values(), ids=STANDARD_ARMS)
+def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
+    data = load_data(stripes)
+    model = building.build(tiny, data, arm, arm.strength, seed=1)
+    plain = building.new_model(tiny, data, 1)
+    np.testing.assert_array_equal(model.layers[-1].kernel, plain.layers[-1].kernel)
+    shares_kernel = np.array_equal(model.layers[0].kernel, plain.layers[0].kernel)
+    assert shares_kernel == ("initialize" not in arm.code)
+
+    names = {"keras": keras, "keras_fbr": keras_fbr, "tiny": tiny, "model": plain}
+    names |= {"input_shape": data.input_shape, "classes": 2}
+    exec(arm.code.format(strength=arm.strength, model="tiny"), names)
+    assert describe_model(names["model"])["layers"] == describe_model(model)["layers"]
+    assert bool(model.losses) == (arm.name != "none")
+
+
+def test_gid_is_a_default_arm_only_where_the_model_has_a_place_for_it():
+    assert set(choose_arms(None, gid=True)) - set(choose_arms(None, gid=False)) == {"gid"}
+
+
+def test_an_epoch_shows_every_image_once_in_an_order_of_its_own(stripes):
+    split = load_data(stripes).train
+    batches = training.training_batches(split, Recipe(augment=None, batch_size=8), seed=0)
+    epochs = [np.concatenate([next(batches)[0] for _ in range(5)]) for _ in range(2)]
+    for epoch in epochs:
+        assert sorted(map(bytes, epoch)) == sorted(map(bytes, split.batch(slice(None))[0]))
+    assert not np.array_equal(*epochs)
+
+
+def test_batch_norm_settles_in_a_short_run(stripes):
+    data = load_data(stripes)
+    norm = layers.BatchNormalization()
+    model = keras.Sequential([keras.Input((12, 12, 1)), norm, tiny((12, 12, 1), 2)])
+    options = {"epochs": 2, "seed": 0, "strength": None, "callback": keras.callbacks.Callback()}
+    training.train(model, data, QUICK, **options)
+    assert float(norm.moving_variance[0]) == pytest.approx(np.var(stripes["x"] / 255), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": functools.partial(tiny, activation="softmax")}, "Remove its softmax"),
+        ({"model": lambda shape, classes: tiny(shape, 5)}, r"shape \(2, 2\)"),
+        ({"model": functools.cache(lambda shape, n: tiny(shape, n))}, "same trainable layers"),
+        ({"model": lambda shape, classes: None}, "must return a Keras model"),
+        ({"model": "baseline_cnn", "arms": ["gid"]}, "place for GID"),
+        ({"arms": ["l2", "l2"]}, "twice"),
+        ({"seeds": 0}, "`seeds`"),
+        ({"image_size": 10**6}, "at most 4096"),
+        ({"out": "."}, "holds no comparison"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(stripes, options, message):
+    Path("mine.txt").touch()
+    with pytest.raises(ValueError, match=message):
+        compare(stripes, **{"model": tiny} | options)
+    assert list(Path().iterdir()) == [Path("mine.txt")]

@@ -1,0 +1,89 @@
+"""The real `tfds.load`, with MNIST's address moved to this machine."""
+
+import functools
+import gzip
+import http.server
+import socket
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tensorflow_datasets.core import constants
+from tensorflow_datasets.core.download import downloader
+from tensorflow_datasets.image_classification import mnist
+
+from keras_fbr.cli import main
+from keras_fbr.experiments.data import load_data
+
+RNG = np.random.default_rng(0)
+IMAGES = {
+    prefix: RNG.integers(256, size=(count, 28, 28), dtype="uint8")
+    for prefix, count in [("train", 50), ("t10k", 20)]
+}
+
+
+@pytest.fixture(autouse=True)
+def closed_port(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "DATA_DIR", str(tmp_path / "tfds"))  # Read once, at import.
+    for name in ("MAX_RETRIES", "_open_url"):  # A failed download leaves these changed.
+        monkeypatch.setattr(downloader, name, getattr(downloader, name))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(mnist.MNIST, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/")
+        yield
+
+
+@pytest.fixture
+def server(closed_port, tmp_path, monkeypatch):
+    for prefix, images in IMAGES.items():
+        labels = np.arange(len(images), dtype="uint8") % 10
+        for name, header, array in [("images-idx3", 16, images), ("labels-idx1", 8, labels)]:
+            content = gzip.compress(bytes(header) + array.tobytes())
+            Path(f"{prefix}-{name}-ubyte.gz").write_bytes(content)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(mnist.MNIST, "URL", f"http://127.0.0.1:{httpd.server_port}/")
+        monkeypatch.setattr(mnist, "_TRAIN_EXAMPLES", 50)
+        monkeypatch.setattr(mnist, "_TEST_EXAMPLES", 20)
+        yield
+        httpd.shutdown()
+
+
+@pytest.mark.usefixtures("server")
+def test_images_keep_their_labels_and_splits():
+    data = load_data("mnist", images_per_class=3)
+    assert (data.input_shape, len(data.train), len(data.test)) == ((28, 28, 1), 30, 20)
+    for split, prefix in [(data.train, "train"), (data.validation, "train"), (data.test, "t10k")]:
+        truth = {image.tobytes(): index % 10 for index, image in enumerate(IMAGES[prefix])}
+        assert [truth[image.tobytes()] for image in split.images] == split.labels.tolist()
+    assert downloader.MAX_RETRIES > 1
+
+
+@pytest.mark.usefixtures("server")
+def test_demo_trains_draws_exports_and_serves(capsys):
+    Path("keras-fbr-demo").mkdir()
+    assert main(["demo", "--data", "mnist", "--epochs", "1", "--seeds", "1"]) == 0
+    printed = capsys.readouterr().out
+    assert "40 images to train on" in printed
+    assert "of 20 test images right" in printed
+    assert float(printed.split("by at most ")[1].split(".\n")[0]) < 1e-4
+    assert Path("keras-fbr-demo-2/demo.png").exists()
+    assert Path("keras-fbr-demo-2/served/saved_model.pb").exists()
+    assert not list(Path("keras-fbr-demo").iterdir())
+
+
+def test_no_network_ends_in_one_line_and_soon(capsys):
+    start = time.monotonic()
+    assert main(["compare", "mnist"]) == 1
+    assert time.monotonic() - start < 30  # TFDS alone would retry for 200 s.
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert message.startswith("keras-fbr: Could not download the TFDS data set 'mnist'.")
+
+
+@pytest.mark.parametrize("name", ["no_such_set", "photos/cats", "missing.npz", "./mnist"])
+def test_unknown_names_are_named(name):
+    with pytest.raises(ValueError, match=f"There is no folder.*'{name}'"):
+        load_data(name)
