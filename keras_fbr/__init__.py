@@ -1,22 +1,30 @@
 """Filter bank regularization and Green's function layers for Keras 3."""
 
-from keras_fbr import banks, models, plots
+from keras_fbr import banks, layers, models, plots, poisson
 from keras_fbr.analysis import report
 from keras_fbr.attach import regularize
 from keras_fbr.callbacks import PenaltyLogger, StrengthScheduler
 from keras_fbr.initializer import BankInitializer
+from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
 __all__ = [
     "FBR",
+    "GI",
+    "GID",
+    "GIS",
+    "LI",
     "BankInitializer",
     "Combined",
+    "GreenFunctionConv",
     "Orthogonality",
     "PenaltyLogger",
     "StrengthScheduler",
     "banks",
+    "layers",
     "models",
     "plots",
+    "poisson",
     "regularize",
     "report",
 ]

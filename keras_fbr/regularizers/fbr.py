@@ -5,12 +5,11 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 from numpy.typing import ArrayLike
 
 from keras_fbr.arguments import check_choice
 from keras_fbr.banks import lookup
-from keras_fbr.regularizers.nearest import nearest_indices
+from keras_fbr.regularizers.nearest import distance, nearest
 from keras_fbr.regularizers.orthogonality import Axes, check_output_axis, orthogonality_error
 from keras_fbr.regularizers.strength import Strength, widened
 
@@ -86,8 +85,8 @@ class FBR(keras.regularizers.Regularizer):
 
     def __call__(self, x: Any) -> Any:
         kernel = widened(x)
-        _, nearest = self.nearest(kernel)
-        penalty = self.strengths["strength"].times(ops.sum(ops.square(kernel - nearest)))
+        squares = distance(kernel, self.filters(kernel.shape), self.match == "scaled")
+        penalty = self.strengths["strength"].times(squares)
         if self.strengths["orthogonality"].is_off:
             return penalty
         error = orthogonality_error(kernel, "frobenius", self.output_axis)
@@ -101,18 +100,7 @@ class FBR(keras.regularizers.Regularizer):
 
     def nearest(self, kernel: Any) -> tuple[Any, Any]:
         """Return each slice's filter index, `(in, out)`, and the kernel that it is pulled to."""
-        kernel = widened(kernel)
-        filters = self.filters(kernel.shape)
-        rows = filters.reshape(len(filters), -1)
-        scaled = self.match == "scaled"
-        if scaled:
-            rows = lookup.unit_norm(rows)
-        slices = ops.reshape(kernel, (rows.shape[1], -1))
-        indices = nearest_indices(slices, rows, scaled)
-        nearest = ops.take(rows.T.astype(ops.dtype(kernel)), indices, axis=1)
-        if scaled:
-            nearest = nearest * ops.sum(nearest * slices, axis=0)
-        return ops.reshape(indices, kernel.shape[-2:]), ops.reshape(nearest, kernel.shape)
+        return nearest(widened(kernel), self.filters(kernel.shape), self.match == "scaled")
 
     def __repr__(self) -> str:
         bank = repr(self.bank) if isinstance(self.bank, str) else f"<{len(self.bank)} filters>"

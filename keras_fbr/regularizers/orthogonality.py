@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_fbr import backend
 from keras_fbr.arguments import check_choice
 from keras_fbr.regularizers.strength import Strength, widened
 
@@ -80,7 +81,7 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
     rows, outputs = matrix.shape
     tall = matrix if rows >= outputs else ops.transpose(matrix)
     identity = ops.eye(min(rows, outputs), dtype=ops.dtype(matrix))
-    smaller = ops.sum(ops.square(ops.matmul(ops.transpose(tall), tall) - identity))
+    smaller = ops.sum(ops.square(_gram(tall) - identity))
     # The larger Gram matrix has the same eigenvalues, and a zero for each further row.
     if kind == "dso":
         return 2 * smaller + abs(rows - outputs)
@@ -90,3 +91,7 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
     # The root's slope is infinite at an orthogonal kernel. Zero is a subgradient there.
     at_zero = ops.cast(ops.equal(squared, 0), ops.dtype(squared))
     return ops.sqrt(squared + at_zero) * (1 - at_zero)
+
+
+def _gram(matrix: Any) -> Any:
+    return backend.matmul(ops.transpose(matrix), matrix)
