@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("keras-fbr:", *str(error).split(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("keras-fbr: interrupted. Finished runs are saved.", file=sys.stderr)
+        print("keras-fbr: interrupted. `compare` resumes if you run it again.", file=sys.stderr)
         return 130
     return 0
 

@@ -71,6 +71,11 @@ def _penalized(
         model = new_model(gid=True) if gid else new_model()
         # Runs are restored through `build`, so a penalty that saving would lose is no loss here.
         regularize(model, penalty(strength), None, initialize, allow_unsaved=True, verbose=False)
+        if not gid and not model.losses:
+            raise ValueError(
+                f"The arm '{name}' would change nothing, since every convolution larger than 1×1 "
+                "is frozen. Unfreeze some."
+            )
         return model
 
     code = f"keras_fbr.regularize(model, {spelling}{', initialize=True' * initialize})"

@@ -13,17 +13,26 @@ from keras_fbr.experiments.report import plot_curves
 from keras_fbr.plots import plot_kernels
 
 SAMPLE = Path(__file__).with_name("fashion_mnist_sample.npz")
-ARMS = ("none", "l2", "fbr", "recommended", "gid")
+ARMS = {
+    "none": "no regularizer",
+    "l2": "L2 weight penalty",
+    "fbr": "filter bank regularization, as its paper has it",
+    "l2+init": "L2, with kernels that start from the bank",
+    "recommended": "scaled FBR, with kernels that start from the bank",
+    "gid": "L2, and a Green's function layer",
+}
 
 
 def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
     console.print(
-        f"Training a small CNN on {data or 'a sample of Fashion-MNIST (Zalando Research)'}: "
-        "plain, with L2, with the paper's FBR, with our recommended recipe, and with L2 and GID."
+        f"Training a small CNN on {data or 'a sample of Fashion-MNIST (Zalando Research)'}, "
+        f"in {len(ARMS)} ways:"
     )
+    for name, meaning in ARMS.items():
+        console.print(f"  {name:12} {meaning}")
     comparison = compare(
         data or SAMPLE,
-        arms=ARMS,
+        arms=list(ARMS),
         epochs=epochs,
         seeds=seeds,
         trials=1,
@@ -44,7 +53,7 @@ def _picture(comparison: Comparison) -> Figure:
     plot_curves(comparison.arms, curves)
     kernels.suptitle("First-layer kernels (top) and their nearest bank filters (bottom)")
     for axes, name in zip(kernels.subplots(1, len(ARMS)), ARMS, strict=True):
-        (tiles,) = plot_kernels(comparison.model(name), "conv1", count=6).axes[0].images
+        (tiles,) = plot_kernels(comparison.model(name), "conv1", count=5).axes[0].images
         axes.imshow(tiles.get_array(), cmap=tiles.cmap, norm=tiles.norm, interpolation="nearest")
         axes.set(title=name, xticks=[], yticks=[], facecolor="0.6")
     return figure

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -21,7 +22,7 @@ RESIZE_RULE = (
 )
 
 
-def read_image(image: ImageLike, input_shape: Shape) -> np.ndarray:
+def read_image(image: ImageLike, input_shape: Sequence[int]) -> np.ndarray:
     """Read an image exactly as `compare` reads its training data.
 
     Args:
@@ -38,7 +39,8 @@ def read_image(image: ImageLike, input_shape: Shape) -> np.ndarray:
     logits = model.predict(pixels[None])
     ```
     """
-    return to_unit_range(decode(image, input_shape))
+    height, width, channels = input_shape
+    return to_unit_range(decode(image, (height, width, channels)))
 
 
 def to_unit_range(pixels: np.ndarray) -> np.ndarray:
@@ -51,6 +53,8 @@ def decode(image: ImageLike, shape: Shape) -> np.ndarray:
         return image
     height, width, channels = shape
     with open_image(image) as picture:
+        # A large JPEG decodes several times faster at a fraction of its size.
+        picture.draft(None, (4 * max(height, width),) * 2)
         ImageOps.exif_transpose(picture, in_place=True)
         plain = _on_white(_eight_bit(picture)).convert("L" if channels == 1 else "RGB")
     return np.asarray(plain.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)

@@ -1,6 +1,7 @@
 """Progress on the terminal: a live bar, and a line for each finished run that also suits a log."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -19,6 +20,21 @@ console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 def track(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
     hidden = not console.is_terminal
     return rich.progress.track(items, title, total, console=console, transient=True, disable=hidden)
+
+
+@contextlib.contextmanager
+def expected_retracing() -> Iterator[None]:
+    """Drop TensorFlow's warning about frequent tracing: each run's new model has to be traced."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return "tf.function retracing" not in record.getMessage()
+
+    logger = logging.getLogger("tensorflow")
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)
 
 
 class RunProgress:

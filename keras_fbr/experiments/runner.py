@@ -12,7 +12,7 @@ from keras_fbr.experiments import building, settings, training
 from keras_fbr.experiments.arms import Arm
 from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.output import OutputFolder
-from keras_fbr.experiments.progress import RunProgress
+from keras_fbr.experiments.progress import RunProgress, expected_retracing
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.results import REFERENCE, ArmResult, paired_difference
 from keras_fbr.experiments.training import Run, Score
@@ -55,7 +55,8 @@ class Runner:
         total = len(self.arms) * self.seeds + tuned * (self.trials - 1)
         steps = self.recipe.steps_per_epoch(len(self.data.train)) * self.epochs
         progress = RunProgress(total, steps)
-        outcomes = {name: self._run_arm(arm, progress) for name, arm in self.arms.items()}
+        with expected_retracing():
+            outcomes = {name: self._run_arm(arm, progress) for name, arm in self.arms.items()}
         correct = {
             name: np.array([score.correct for score in scores])
             for name, (_, _, scores) in outcomes.items()
@@ -112,6 +113,7 @@ class Runner:
                     seed=seed,
                     strength=strength,
                 )
+            (self.folder.path / f"{stem}.npz").unlink(missing_ok=True)  # Left by a killed run.
             self.folder.file(f"{stem}.npz", lambda path: np.savez(path, *model.get_weights()))
             return dataclasses.asdict(run)
 

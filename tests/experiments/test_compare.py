@@ -13,6 +13,7 @@ from keras_fbr.experiments import Arm, Recipe, building, compare, shift_and_flip
 from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
 from keras_fbr.experiments.data import load_data
 from keras_fbr.experiments.settings import describe_model
+from keras_fbr.layers import GID
 
 QUICK = Recipe(optimizer=keras.optimizers.SGD, learning_rate=0.1, batch_size=8)
 OPTIONS = {"arms": ["none", "l2"], "epochs": 2, "seeds": 2, "trials": 2, "recipe": QUICK}
@@ -23,16 +24,22 @@ def tiny(input_shape, classes, gid=False, activation=None):
         [
             keras.Input(input_shape),
             layers.Conv2D(4, 3, activation="relu"),
-            *([keras_fbr.GID()] if gid else []),
+            *([GID()] if gid else []),
             layers.Flatten(),
             layers.Dense(classes, activation),
         ]
     )
 
 
+def frozen(input_shape, classes):
+    model = tiny(input_shape, classes)
+    model.layers[0].trainable = False
+    return model
+
+
 @pytest.fixture(scope="module")
 def finished(stripes, tmp_path_factory):
-    """A comparison that was interrupted in its fourth run and resumed, and the calls it made."""
+    """A comparison that was interrupted while tuning and resumed, and the calls it made."""
     out, calls = tmp_path_factory.mktemp("out"), []
 
     def train(*arguments, real=training.train, **options):
@@ -126,6 +133,13 @@ def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
     assert bool(model.losses) == (arm.name != "none")
 
 
+def test_recommended_arm_starts_at_the_default_of_regularize(stripes):
+    data, arm = load_data(stripes), STANDARD_ARMS["recommended"]
+    model = building.new_model(tiny, data, 0)
+    keras_fbr.regularize(model, initialize=True)
+    assert describe_model(model) == describe_model(building.build(tiny, data, arm, arm.strength, 0))
+
+
 def test_gid_is_a_default_arm_only_where_the_model_has_a_place_for_it():
     assert set(choose_arms(None, gid=True)) - set(choose_arms(None, gid=False)) == {"gid"}
 
@@ -156,6 +170,7 @@ def test_batch_norm_settles_in_a_short_run(stripes):
         ({"model": functools.cache(lambda shape, n: tiny(shape, n))}, "same trainable layers"),
         ({"model": lambda shape, classes: None}, "must return a Keras model"),
         ({"model": "baseline_cnn", "arms": ["gid"]}, "place for GID"),
+        ({"model": frozen}, "would change nothing"),
         ({"arms": ["l2", "l2"]}, "twice"),
         ({"seeds": 0}, "`seeds`"),
         ({"image_size": 10**6}, "at most 4096"),

@@ -49,6 +49,7 @@ def rotated_exif():
             COLOUR,
             4,
         ),
+        (Image.fromarray(GREY.repeat(60, 0).repeat(60, 1)), {"format": "JPEG"}, GREY, 3),
         (Image.fromarray(COLOUR.repeat(3, 0).repeat(2, 1)), {"format": "BMP"}, COLOUR, 3),
     ],
 )

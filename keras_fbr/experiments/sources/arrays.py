@@ -23,7 +23,9 @@ def open_npz(path: Path, scratch: Path | None) -> Source:
     try:
         with (
             zipfile.ZipFile(path) as archive,
-            tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder,
+            tempfile.TemporaryDirectory(
+                "", ".unpacked-", scratch, ignore_cleanup_errors=True
+            ) as folder,
         ):
             arrays = {
                 Path(name).stem: np.load(archive.extract(name, folder), mmap_mode="r")
