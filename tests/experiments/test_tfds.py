@@ -3,6 +3,7 @@
 import functools
 import gzip
 import http.server
+import logging
 import socket
 import threading
 import time
@@ -29,6 +30,7 @@ def closed_port(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "DATA_DIR", str(tmp_path / "tfds"))  # Read once, at import.
     for name in ("MAX_RETRIES", "_open_url"):  # A failed download leaves these changed.
         monkeypatch.setattr(downloader, name, getattr(downloader, name))
+    monkeypatch.setattr(logging.getLogger("urllib3.connectionpool"), "disabled", False)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(mnist.MNIST, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/")
@@ -80,7 +82,7 @@ def test_no_network_ends_in_one_line_and_soon(capsys):
     assert main(["compare", "mnist"]) == 1
     assert time.monotonic() - start < 30  # TFDS alone would retry for 200 s.
     message = capsys.readouterr().err.splitlines()[-1]
-    assert message.startswith("keras-fbr: Could not download the TFDS data set 'mnist'.")
+    assert message.startswith("keras-fbr: Could not download the TFDS data set 'mnist' (")
 
 
 @pytest.mark.parametrize("name", ["no_such_set", "photos/cats", "missing.npz", "./mnist"])

@@ -1,6 +1,8 @@
 """A data set of tensorflow-datasets, by name."""
 
+import contextlib
 import functools
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -61,17 +63,21 @@ def _load(name: str, decoders: dict[Any, Any]) -> tuple[dict[str, Any], Any]:
     from tensorflow_datasets.core.download import downloader
 
     open_url = functools.partial(downloader._open_url, timeout=(CONNECT_SECONDS, READ_SECONDS))
-    impatience = mock.patch.multiple(downloader, MAX_RETRIES=1, _open_url=open_url)
-    impatience.start()
+    patches = contextlib.ExitStack()
+    patches.enter_context(mock.patch.multiple(downloader, MAX_RETRIES=1, _open_url=open_url))
+    retry_log = logging.getLogger("urllib3.connectionpool")
+    patches.enter_context(mock.patch.object(retry_log, "disabled", True))
     try:
         result = tfds.load(name, as_supervised=True, with_info=True, decoders=decoders)
     except (OSError, tfds.download.DownloadError) as error:
-        # The patch stays: downloads that are still queued would hold up the program's exit.
+        # The patches stay: downloads that are still queued would hold up the program's exit.
+        request = getattr(error, "request", None)
+        cause = f"{type(error).__name__} at {request.url}" if request else error
         raise OSError(
-            f"Could not download the TFDS data set '{name}'. Check the network, or pass a folder "
-            f"or an .npz file. ({type(error).__name__}: {error})"
+            f"Could not download the TFDS data set '{name}' ({cause}). Check the network, or pass "
+            "a folder or an .npz file."
         ) from error
     except (AssertionError, ImportError) as error:
         raise ValueError(f"TFDS needs your help to prepare '{name}': {error}") from error
-    impatience.stop()
+    patches.close()
     return result
