@@ -23,11 +23,25 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return function
 
 
+def in_xla_on_cpu(x: Tensor) -> bool:
+    """Whether `x` is part of a program that XLA will compile whole, for the CPU."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        on_cpu = all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+        return on_cpu and tf.__internal__.get_enclosing_xla_context() is not None
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.default_backend() == "cpu" and isinstance(x, jax.core.Tracer)
+    return False
+
+
 def fuse(function: TensorFunction, x: Tensor) -> Tensor:
     """Run the slices, pads and sums of `function` as one pass over memory, and a pass of its own.
 
     XLA does such passes well, but is several times slower if it merges one with the reshape before
-    a product, and its products are slower than TensorFlow's. Not differentiable: see `linear`.
+    a product, and its products are slower than TensorFlow's.
     """
     if keras.backend.backend() == "jax":
         import jax
@@ -42,7 +56,8 @@ def fuse(function: TensorFunction, x: Tensor) -> Tensor:
     if tf.__internal__.get_enclosing_xla_context() is not None:
         from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
 
-        return optimization_barrier(function(optimization_barrier(x)[0]))[0]
+        barrier = tf.custom_gradient(lambda x: (optimization_barrier(x)[0], tf.identity))
+        return barrier(function(barrier(x)))
     # Only a hint: converters, and TensorFlow without XLA, run the same graph op by op.
     with tf.xla.experimental.jit_scope():
         return function(x)
@@ -53,16 +68,25 @@ def linear(function: TensorFunction, adjoint: TensorFunction, x: Tensor) -> Tens
     if keras.backend.backend() == "jax":
         return function(x)  # JAX transposes linear code itself, and so keeps forward mode.
 
-    def backward(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
-        # PyTorch passes the inputs too, and the gradient by name.
-        gradient = ops.convert_to_tensor(arguments[0] if upstream is None else upstream)
-        return linear(adjoint, function, gradient)
+    def forward(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+        y = function(x)
+        shape = y.shape
 
-    return ops.custom_gradient(lambda x: (function(x), backward))(x)
+        def backward(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
+            if upstream is not None:  # PyTorch passes the gradient by name.
+                return adjoint(upstream)
+            import tensorflow as tf
+
+            # TensorFlow's may be sparse, or of unknown shape.
+            return adjoint(tf.ensure_shape(tf.convert_to_tensor(arguments[0]), shape))
+
+        return y, backward
+
+    return ops.custom_gradient(forward)(x)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """A product that, unlike `keras.ops.matmul`, keeps float64 on every backend."""
+    """A product in full precision, which is not JAX's default on accelerators."""
     if keras.backend.backend() == "jax":
         import jax
 
@@ -85,12 +109,12 @@ def to_complex(real: Tensor, imag: Tensor) -> Tensor:
 
 
 def fft(z: Tensor, inverse: bool = False) -> Tensor:
-    """Transform a batch of complex maps or volumes. `keras.ops` has no 3-D or complex form."""
+    """Transform all axes but the first. `keras.ops` has no 3-D or complex form."""
     rank, prefix = len(z.shape) - 1, "i" if inverse else ""
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        return getattr(tf.signal, f"{prefix}fft{rank}d")(z)
+        return getattr(tf.signal, f"{prefix}fft{rank}d" if rank > 1 else f"{prefix}fft")(z)
     if keras.backend.backend() == "jax":
         from jax.numpy import fft as library
     else:

@@ -1,10 +1,17 @@
 import os
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 # tensorflow-datasets would otherwise ask a metadata server where it runs.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=20,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("quick")

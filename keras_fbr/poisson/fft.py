@@ -7,7 +7,8 @@ an example share rounding errors and NaNs; examples share nothing.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from keras import ops
@@ -15,16 +16,38 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, spectrum_tensor
-from keras_fbr.poisson.grid import rotate
+
+# XLA's FFT for the CPU stays on the calling thread below this many numbers, and for a single row.
+ONE_THREAD_SIZE = 2**15
+
+
+def fft_in_pieces(z: Tensor, inverse: bool = False) -> Tensor:
+    """`backend.fft`, in pieces too small to be shared among threads.
+
+    A larger transform hands work to XLA's thread pool and blocks a thread of that pool to wait.
+    Parallel branches can block every thread that way, for good.
+    """
+    for _ in z.shape[1:]:
+        z = ops.moveaxis(z, 1, -1)
+        shape = ops.shape(z)
+        rows, length = math.prod(shape[:-1]), shape[-1]
+        maximum = max if isinstance(length, int) else ops.maximum
+        pieces = rows // maximum((ONE_THREAD_SIZE - 1) // length, 1) + 1
+        z = ops.pad(ops.reshape(z, (rows, length)), [(0, -rows % pieces), (0, 0)])
+        z = ops.map(partial(backend.fft, inverse=inverse), ops.reshape(z, (pieces, -1, length)))
+        z = ops.reshape(ops.reshape(z, (-1, length))[:rows], shape)
+    return z
 
 
 class FFTMethod:
     """Inverts minus the Laplacian on a grid of `channels` channels."""
 
-    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str) -> None:
+    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str, in_pieces: bool) -> None:
         self.axes, self.channels, self.dtype = axes, channels, dtype
+        self.in_pieces = in_pieces
         width = axes[-1]
-        even_rows = channels % 2 == 0 or (width.known and width.period % 2 == 0)
+        known = all(axis.known for axis in axes)
+        even_rows = channels % 2 == 0 or (known and width.period % 2 == 0)
         self.stride = channels if even_rows else channels + 1
         self.periods = [axis.period for axis in axes]
         self.row_length = width.period * self.stride // 2
@@ -37,13 +60,21 @@ class FFTMethod:
         return ops.pad(x, [(0, 0)] * (len(self.axes) + 1) + [(0, 1)])
 
     def restore(self, x: Tensor) -> Tensor:
+        # Two slices, because one with an unknown bound would lose the number of channels.
         window = [slice(axis.grid_size) for axis in self.axes]
-        return x[(slice(None), *window, slice(self.channels))]
+        return x[(slice(None), *window)][..., : self.channels]
 
     def invert(self, x: Tensor) -> Tensor:
+        if not self.in_pieces:
+            return self._invert(backend.fft, x)
+        # The inverse is its own adjoint, which spares second derivatives the loop over pieces.
+        invert = partial(self._invert, fft_in_pieces)
+        return backend.linear(invert, invert, x)
+
+    def _invert(self, fft: Callable[..., Tensor], x: Tensor) -> Tensor:
         pairs = ops.reshape(x, (-1, *self.periods[:-1], self.row_length, 2))
         z = backend.fuse(lambda pairs: backend.to_complex(pairs[..., 0], pairs[..., 1]), pairs)
-        z = backend.fft(backend.fuse(self._multiply, backend.fft(z)), inverse=True)
+        z = fft(backend.fuse(self._multiply, fft(z)), inverse=True)
         pairs = backend.fuse(lambda z: ops.stack([ops.real(z), ops.imag(z)], -1), z)
         return ops.reshape(pairs, (-1, *self.periods, self.stride))
 
@@ -61,8 +92,8 @@ class FFTMethod:
         angles = modes * math.pi / len(modes)
         sin, cos = (ops.convert_to_tensor(f(angles), self.dtype) for f in (np.sin, np.cos))
         own, other = (low + high) / 2 - (low - high) / 2 * sin, (low - high) / 2 * cos
-        for axis in range(1, len(z.shape)):
-            z = rotate(ops.flip(z, axis), axis, -1)
+        for axis, count in enumerate(z.shape[1:], start=1):
+            z = ops.take(z, -np.arange(count) % count, axis)
         return backend.to_complex(
             own * real + other * ops.imag(z), own * imag + other * ops.real(z)
         )

@@ -1,6 +1,8 @@
 """Moving maps onto the solver's grid and back. Each `write` is the transpose of its `read`."""
 
+import operator
 from dataclasses import dataclass
+from functools import reduce
 
 from keras import ops
 
@@ -44,19 +46,20 @@ class Grid:
         if self.margin:
             return self.crop(x, axis, 1, -1) - self.crop(x)
         if self.wraps:
-            return rotate(x, axis, 1) - x
+            return _rotate(x, axis, 1) - x
         return self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
 
-    def difference_transpose(self, x: Tensor, axis: int) -> Tensor:
+    def backward_difference(self, x: Tensor, axis: int) -> Tensor:
+        """Minus the transpose of `difference`."""
         if self.margin:
-            return self.pad(x, axis, 1, -1) - self.pad(x)
+            return self.pad(x) - self.pad(x, axis, 1, -1)
         if self.wraps:
-            return rotate(x, axis, -1) - x
+            return x - _rotate(x, axis, -1)
         inner = self.crop(x, axis, 0, 1)
-        return self.pad(inner, axis, 1, 0) - self.pad(inner, axis, 0, 1)
+        return self.pad(inner, axis, 0, 1) - self.pad(inner, axis, 1, 0)
 
 
-def rotate(x: Tensor, axis: int, start: int) -> Tensor:
+def _rotate(x: Tensor, axis: int, start: int) -> Tensor:
     """Roll `x` so that index `start` comes first. LiteRT has slices, and no roll."""
     leading = (slice(None),) * axis
     return ops.concatenate([x[(*leading, slice(start, None))], x[(*leading, slice(start))]], axis)
@@ -70,11 +73,12 @@ def read_gradient(grid: Grid, potential: Tensor) -> Tensor:
 def write_gradient(grid: Grid, field: Tensor) -> Tensor:
     """Minus the divergence."""
     count = field.shape[-1] // grid.rank
-    terms = [
-        grid.difference_transpose(field[..., block * count : (block + 1) * count], axis)
+    first, *others = (
+        grid.backward_difference(field[..., block * count : (block + 1) * count], axis)
         for block, axis in enumerate(reversed(grid.axes))
-    ]
-    return sum(terms[1:], terms[0])
+    )
+    # TensorFlow would rewrite a chain of additions, and so split the fused pass.
+    return reduce(operator.sub, others, -first)
 
 
 def read_potential(grid: Grid, potential: Tensor) -> Tensor:

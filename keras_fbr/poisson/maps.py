@@ -48,7 +48,8 @@ def check_blocks(subject: str, channels: int, rank: int, blocks: int, cure: str)
 
 def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
     """Return `x` channels-last, in float64 if `dtype` is that and otherwise in float32."""
-    x = ops.cast(x, "float64" if dtype == "float64" else "float32")
+    # The conversion caps float64 where Keras's 64-bit mode is off, as every later op would.
+    x = ops.convert_to_tensor(ops.cast(x, "float64" if dtype == "float64" else "float32"))
     rank = len(x.shape)
     return ops.transpose(x, [0, *range(2, rank), 1]) if data_format == "channels_first" else x
 

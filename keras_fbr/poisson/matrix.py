@@ -11,8 +11,9 @@ from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
 
-# Past this many entries, reading the line inverses costs more than the product that they save.
-MAX_LINE_INVERSE_ENTRIES = 2_500_000
+# Line inverses save one product, and must be read whole on each call. They pay up to this many
+# entries for each channel that shares them, and for up to 16 channels stay under 10 MB.
+LINE_INVERSE_ENTRIES = 150_000
 
 
 class MatrixMethod:
@@ -21,13 +22,16 @@ class MatrixMethod:
     The matrices have columns for those points only, which folds padding and cropping into them.
     """
 
-    def __init__(self, axes: Sequence[Axis], beyond: Sequence[int], dtype: str) -> None:
-        self.axes, self.beyond, self.dtype = tuple(axes), tuple(beyond), dtype
+    def __init__(
+        self, axes: Sequence[Axis], beyond: Sequence[int], channels: int, dtype: str
+    ) -> None:
+        self.axes, self.beyond = tuple(axes), tuple(beyond)
+        self.channels, self.dtype = channels, dtype
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
-        self.by_lines = (
-            all(axis.known for axis in axes)
-            and math.prod(self.modes[:-1]) * self.extents[-1] ** 2 <= MAX_LINE_INVERSE_ENTRIES
+        self.by_lines = all(axis.known for axis in axes) and (
+            math.prod(self.modes[:-1]) * self.extents[-1] ** 2
+            <= LINE_INVERSE_ENTRIES * min(channels, 16)
         )
         # With examples and channels as columns, each product is large and needs no transpose.
         rank = len(axes)
@@ -41,7 +45,7 @@ class MatrixMethod:
         return ops.transpose(x, np.argsort(self.order).tolist())
 
     def invert(self, x: Tensor) -> Tensor:
-        shape = [-1, *self.extents, x.shape[self.order.index(len(self.order) - 1)]]
+        shape = [-1, *self.extents, self.channels]
         bases = [self._basis(axis) for axis in self.axes[:-1]]
         for index, basis in enumerate(bases):
             x = self._multiply(basis, x, index)
@@ -56,8 +60,9 @@ class MatrixMethod:
 
     def _multiply(self, matrix: Tensor, x: Tensor, index: int) -> Tensor:
         """Multiply along axis `index`. The axes before it hold modes."""
-        outer = [math.prod(self.modes[:index])] if index else []
-        return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
+        # Rank 3 even for the first axis: LiteRT's converter crashes on the rank 2 product.
+        shape = (math.prod(self.modes[:index]), ops.shape(matrix)[-1], -1)
+        return backend.matmul(matrix, ops.reshape(x, shape))
 
     def _invert_lines(self, x: Tensor) -> Tensor:
         inverses = ops.convert_to_tensor(_line_inverses(self.axes, self.beyond), self.dtype)

@@ -16,7 +16,7 @@ from keras_fbr.poisson.grid import Grid
 from keras_fbr.poisson.matrix import MatrixMethod
 from keras_fbr.poisson.operators import POTENTIAL, Operator
 
-MAX_PADDING = 1024
+MAX_PADDING = 256
 
 
 @dataclass(frozen=True)
@@ -60,32 +60,36 @@ class Solver:
     def __call__(self, x: Tensor, portable: bool = False) -> Tensor:
         """With `portable`, "auto" keeps to operations that every runtime has, where it can."""
         self.check_size(tuple(x.shape[1:-1]))
-        forward = partial(self._run, self.operator, portable)
-        adjoint = partial(self._run, self.operator.adjoint, portable)
-        return backend.linear(forward, adjoint, x)
+        # Asked once, because the backward pass may be traced outside the forward pass's context.
+        plan = partial(self._plan, portable, backend.in_xla_on_cpu(x))
 
-    def _run(self, operator: Operator, portable: bool, x: Tensor) -> Tensor:
-        grid, method = self._plan(operator, portable, x)
-        source = backend.fuse(lambda x: method.arrange(operator.source.write(grid, x)), x)
-        return backend.fuse(
-            lambda solution: operator.read(grid, method.restore(solution), x), method.invert(source)
-        )
+        def run(operator: Operator, x: Tensor) -> Tensor:
+            grid, method = plan(operator, x)
+            source = backend.fuse(lambda x: method.arrange(operator.source.write(grid, x)), x)
+            solution = method.invert(source)
+            return backend.fuse(lambda u: operator.read(grid, method.restore(u), x), solution)
+
+        return backend.linear(partial(run, self.operator), partial(run, self.operator.adjoint), x)
 
     def _plan(
-        self, operator: Operator, portable: bool, x: Tensor
+        self, portable: bool, xla_on_cpu: bool, operator: Operator, x: Tensor
     ) -> tuple[Grid, FFTMethod | MatrixMethod]:
         axes = [make_axis(n, self.boundary, self.zeros) for n in ops.shape(x)[1:-1]]
         rank, dtype = len(axes), keras.backend.standardize_dtype(x.dtype)
         channels = x.shape[-1] // operator.source.block_count(rank)
-        method = choose_method(axes, channels, portable) if self.method == "auto" else self.method
-        if method == "fft":
+        name = self.method
+        if name == "auto":
+            # The FFT in pieces is slower than the products over the whole portable range.
+            name = choose_method(axes, channels, portable or xla_on_cpu)
+        method: FFTMethod | MatrixMethod
+        if name == "fft":
             margin, corner = 2 * self.zeros, -self.zeros
-            solver: FFTMethod | MatrixMethod = FFTMethod(axes, channels, dtype)
+            method = FFTMethod(axes, channels, dtype, in_pieces=xla_on_cpu)
         else:
             # Of the padding, only the point after the last pixel and the corner are ever used.
             used = [0] * operator.takes_differences + [self.zeros] * (POTENTIAL in operator)
             beyond = used if self.zeros else []
             margin, corner = len(beyond), -1 if beyond else 0
-            solver = MatrixMethod(axes, beyond, dtype)
+            method = MatrixMethod(axes, beyond, channels, dtype)
         wraps = self.boundary == "padded"
-        return Grid(rank, margin, wraps, corner if wraps else None), solver
+        return Grid(rank, margin, wraps, corner if wraps else None), method

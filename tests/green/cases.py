@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import keras_fbr.layers
+import keras_fbr
 
 METHODS = ["fft", "matrix"]
 NAMES = ["GreenFunctionConv", "LI", "GI", "GID", "GIS"]
@@ -18,7 +18,7 @@ OPERATORS = [
 def unmixed(name, **settings):
     if name != "GreenFunctionConv":
         settings["mix"] = None
-    return getattr(keras_fbr.layers, name)(**settings)
+    return getattr(keras_fbr, name)(**settings)
 
 
 def noise(*shape, seed=0):

@@ -1,0 +1,65 @@
+"""The main job: train with FBR and GID, save, load in a new process, resume and serve."""
+
+import textwrap
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from keras_fbr import FBR, GID
+from tests.support import run_python
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_train_save_resume_and_serve(tmp_path):
+    random = np.random.default_rng(0)
+    x, y = random.random((16, 12, 12, 1), "float32"), np.arange(16) % 2
+    own_bank = FBR(1e-3, bank=random.normal(size=(5, 3, 3)))
+    model = keras.Sequential(
+        [
+            keras.Input((12, 12, 1)),
+            keras.layers.Conv2D(8, 7, activation="relu", kernel_regularizer=FBR(1e-4, 1e-2)),
+            GID(),
+            keras.layers.Conv2D(4, 3, kernel_regularizer=own_bank),
+            keras.layers.Flatten(),
+            keras.layers.Dense(2),
+        ]
+    )
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(x, y, epochs=2, verbose=0)
+    model.save(tmp_path / "m.keras")
+    model.export(tmp_path / "served", verbose=False)
+    saved = {"logits": model(x), "penalty": sum(model.losses)}
+    model.fit(x, y, verbose=0)
+    np.savez(tmp_path / "expected.npz", x=x, y=y, resumed=model(x), **saved)
+
+    resume = """
+        import sys, keras, numpy as np
+        before = set(sys.modules)
+        import keras_fbr
+        assert not {"tensorflow_datasets", "matplotlib"} & (set(sys.modules) - before)
+        model, expected = keras.saving.load_model("m.keras"), np.load("expected.npz")
+        np.testing.assert_allclose(model(expected["x"]), expected["logits"], atol=1e-6)
+        np.testing.assert_allclose(sum(model.losses), expected["penalty"], rtol=1e-6)
+        model.fit(expected["x"], expected["y"], verbose=0)
+        np.testing.assert_allclose(model(expected["x"]), expected["resumed"], atol=1e-5)
+    """
+    serve = """
+        import sys
+        sys.modules["keras_fbr"] = None
+        import numpy as np, tensorflow as tf
+        served, expected = tf.saved_model.load("served"), np.load("expected.npz")
+        for batch in (1, 7, 16):
+            logits = served.serve(expected["x"][:batch])
+            np.testing.assert_allclose(logits, expected["logits"][:batch], atol=1e-5)
+    """
+    for program in (resume, serve):
+        run_python("-c", textwrap.dedent(program), cwd=tmp_path)
+
+
+def test_mnist_example(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (120, 12, 12), "uint8")
+    np.savez(tmp_path / "data.npz", x_train=images, y_train=np.arange(120) % 10)
+    arguments = tmp_path / "data.npz", tmp_path / "served", "--epochs", 1
+    assert "agrees on 100.00%" in run_python(EXAMPLES / "mnist_inception.py", *arguments)
