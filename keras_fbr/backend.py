@@ -23,18 +23,27 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return function
 
 
-def in_xla_on_cpu(x: Tensor) -> bool:
-    """Whether `x` is part of a program that XLA will compile whole, for the CPU."""
+def in_xla(x: Tensor) -> bool:
+    """Whether `x` is part of a program that XLA will compile whole."""
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
-        on_cpu = all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
-        return on_cpu and tf.__internal__.get_enclosing_xla_context() is not None
+        return tf.__internal__.get_enclosing_xla_context() is not None
     if keras.backend.backend() == "jax":
         import jax
 
-        return jax.default_backend() == "cpu" and isinstance(x, jax.core.Tracer)
+        return isinstance(x, jax.core.Tracer)
     return False
+
+
+def on_cpu() -> bool:
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.default_backend() == "cpu"
+    import tensorflow as tf
+
+    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
 
 
 def fuse(function: TensorFunction, x: Tensor) -> Tensor:
@@ -53,7 +62,7 @@ def fuse(function: TensorFunction, x: Tensor) -> Tensor:
 
     if tf.executing_eagerly():
         return function(x)
-    if tf.__internal__.get_enclosing_xla_context() is not None:
+    if in_xla(x):
         from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
 
         barrier = tf.custom_gradient(lambda x: (optimization_barrier(x)[0], tf.identity))
@@ -106,6 +115,28 @@ def to_complex(real: Tensor, imag: Tensor) -> Tensor:
     import torch
 
     return torch.complex(real, imag)
+
+
+def pack(pairs: Tensor, copy: bool) -> Tensor:
+    """Read a last axis of two numbers as real and imaginary parts. XLA can only do so by `copy`."""
+    if copy or keras.backend.backend() != "tensorflow":
+        return fuse(lambda pairs: to_complex(pairs[..., 0], pairs[..., 1]), pairs)
+    return _bitcast(pairs, "complex128" if pairs.dtype == "float64" else "complex64")
+
+
+def unpack(z: Tensor, copy: bool) -> Tensor:
+    if copy or keras.backend.backend() != "tensorflow":
+        return fuse(lambda z: ops.stack([ops.real(z), ops.imag(z)], -1), z)
+    return _bitcast(z, z.dtype.real_dtype)
+
+
+def _bitcast(x: Tensor, dtype: Any) -> Tensor:
+    import tensorflow as tf
+
+    if tf.executing_eagerly():
+        return tf.bitcast(x, dtype)
+    with tf.xla.experimental.jit_scope(compile_ops=False):
+        return tf.bitcast(x, dtype)
 
 
 def fft(z: Tensor, inverse: bool = False) -> Tensor:

@@ -12,9 +12,10 @@ AUTO_MATRIX_SIDE = 1280
 MAX_MATRIX_SIDE = 4096
 
 # Nanoseconds a point and axis, fitted to times on a CPU. Only their ratios matter.
-PASS_COST = 2.3
+MATRIX_COST = 2.2
 PRODUCT_COST = 0.0135  # For each point of the axis.
-FACTOR_COST = 0.035  # For each unit of the largest prime factor of the transform's length...
+FFT_COST = 2.0
+FACTOR_COST = 0.028  # For each unit of the largest prime factor of the transform's length...
 BLUESTEIN_COST = 2.5  # ...until the FFT changes to Bluestein's algorithm.
 
 
@@ -31,13 +32,13 @@ def choose_method(axes: Sequence[Axis], channels: int, portable: bool) -> str:
 
 def _matrix_cost(axes: Sequence[Axis]) -> float:
     points = math.prod(axis.size for axis in axes)
-    return points * sum(PASS_COST + PRODUCT_COST * axis.size for axis in axes)
+    return points * sum(MATRIX_COST + PRODUCT_COST * axis.size for axis in axes)
 
 
 def _fft_cost(axes: Sequence[Axis], channels: int) -> float:
     *columns, row = periods = [axis.period for axis in axes]
     factors = map(_largest_prime_factor, [*columns, row * channels])
-    costs = [PASS_COST + min(FACTOR_COST * factor, BLUESTEIN_COST) for factor in factors]
+    costs = [FFT_COST + min(FACTOR_COST * factor, BLUESTEIN_COST) for factor in factors]
     return math.prod(periods) * sum(costs)
 
 

@@ -7,7 +7,7 @@ an example share rounding errors and NaNs; examples share nothing.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -42,9 +42,14 @@ def fft_in_pieces(z: Tensor, inverse: bool = False) -> Tensor:
 class FFTMethod:
     """Inverts minus the Laplacian on a grid of `channels` channels."""
 
-    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str, in_pieces: bool) -> None:
+    def __init__(
+        self, axes: Sequence[Axis], channels: int, dtype: str, portable: bool, in_xla: bool
+    ) -> None:
         self.axes, self.channels, self.dtype = axes, channels, dtype
-        self.in_pieces = in_pieces
+        self.fft = fft_in_pieces if in_xla and backend.on_cpu() else backend.fft
+        self.plain = portable and not in_xla
+        # An exported graph may be given to XLA later.
+        self.copy = portable or in_xla
         width = axes[-1]
         known = all(axis.known for axis in axes)
         even_rows = channels % 2 == 0 or (known and width.period % 2 == 0)
@@ -65,17 +70,16 @@ class FFTMethod:
         return x[(slice(None), *window)][..., : self.channels]
 
     def invert(self, x: Tensor) -> Tensor:
-        if not self.in_pieces:
-            return self._invert(backend.fft, x)
-        # The inverse is its own adjoint, which spares second derivatives the loop over pieces.
-        invert = partial(self._invert, fft_in_pieces)
-        return backend.linear(invert, invert, x)
+        if self.plain:
+            return self._invert(x)
+        # Higher derivatives could pass neither a cast of memory nor the loop over pieces.
+        return backend.linear(self._invert, self.invert, x)
 
-    def _invert(self, fft: Callable[..., Tensor], x: Tensor) -> Tensor:
+    def _invert(self, x: Tensor) -> Tensor:
         pairs = ops.reshape(x, (-1, *self.periods[:-1], self.row_length, 2))
-        z = backend.fuse(lambda pairs: backend.to_complex(pairs[..., 0], pairs[..., 1]), pairs)
-        z = fft(backend.fuse(self._multiply, fft(z)), inverse=True)
-        pairs = backend.fuse(lambda z: ops.stack([ops.real(z), ops.imag(z)], -1), z)
+        z = self.fft(backend.pack(pairs, self.copy))
+        z = self.fft(backend.fuse(self._multiply, z), inverse=True)
+        pairs = backend.unpack(z, self.copy)
         return ops.reshape(pairs, (-1, *self.periods, self.stride))
 
     def _multiply(self, z: Tensor) -> Tensor:

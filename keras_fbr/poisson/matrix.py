@@ -12,8 +12,8 @@ from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
 
 # Line inverses save one product, and must be read whole on each call. They pay up to this many
-# entries for each channel that shares them, and for up to 16 channels stay under 10 MB.
-LINE_INVERSE_ENTRIES = 150_000
+# entries for each channel that shares them, and counting at most 10 channels keeps them under 10 MB.
+LINE_INVERSE_ENTRIES = 250_000
 
 
 class MatrixMethod:
@@ -23,15 +23,15 @@ class MatrixMethod:
     """
 
     def __init__(
-        self, axes: Sequence[Axis], beyond: Sequence[int], channels: int, dtype: str
+        self, axes: Sequence[Axis], beyond: Sequence[int], channels: int, dtype: str, portable: bool
     ) -> None:
         self.axes, self.beyond = tuple(axes), tuple(beyond)
-        self.channels, self.dtype = channels, dtype
+        self.channels, self.dtype, self.portable = channels, dtype, portable
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
         self.by_lines = all(axis.known for axis in axes) and (
             math.prod(self.modes[:-1]) * self.extents[-1] ** 2
-            <= LINE_INVERSE_ENTRIES * min(channels, 16)
+            <= LINE_INVERSE_ENTRIES * min(channels, 10)
         )
         # With examples and channels as columns, each product is large and needs no transpose.
         rank = len(axes)
@@ -60,9 +60,9 @@ class MatrixMethod:
 
     def _multiply(self, matrix: Tensor, x: Tensor, index: int) -> Tensor:
         """Multiply along axis `index`. The axes before it hold modes."""
-        # Rank 3 even for the first axis: LiteRT's converter crashes on the rank 2 product.
-        shape = (math.prod(self.modes[:index]), ops.shape(matrix)[-1], -1)
-        return backend.matmul(matrix, ops.reshape(x, shape))
+        # The first axis is faster as a product of rank 2, which crashes LiteRT's converter.
+        outer = [math.prod(self.modes[:index])] if index or self.portable else []
+        return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
 
     def _invert_lines(self, x: Tensor) -> Tensor:
         inverses = ops.convert_to_tensor(_line_inverses(self.axes, self.beyond), self.dtype)

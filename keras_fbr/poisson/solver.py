@@ -61,7 +61,7 @@ class Solver:
         """With `portable`, "auto" keeps to operations that every runtime has, where it can."""
         self.check_size(tuple(x.shape[1:-1]))
         # Asked once, because the backward pass may be traced outside the forward pass's context.
-        plan = partial(self._plan, portable, backend.in_xla_on_cpu(x))
+        plan = partial(self._plan, portable, backend.in_xla(x))
 
         def run(operator: Operator, x: Tensor) -> Tensor:
             grid, method = plan(operator, x)
@@ -72,7 +72,7 @@ class Solver:
         return backend.linear(partial(run, self.operator), partial(run, self.operator.adjoint), x)
 
     def _plan(
-        self, portable: bool, xla_on_cpu: bool, operator: Operator, x: Tensor
+        self, portable: bool, in_xla: bool, operator: Operator, x: Tensor
     ) -> tuple[Grid, FFTMethod | MatrixMethod]:
         axes = [make_axis(n, self.boundary, self.zeros) for n in ops.shape(x)[1:-1]]
         rank, dtype = len(axes), keras.backend.standardize_dtype(x.dtype)
@@ -80,16 +80,16 @@ class Solver:
         name = self.method
         if name == "auto":
             # The FFT in pieces is slower than the products over the whole portable range.
-            name = choose_method(axes, channels, portable or xla_on_cpu)
+            name = choose_method(axes, channels, portable or (in_xla and backend.on_cpu()))
         method: FFTMethod | MatrixMethod
         if name == "fft":
             margin, corner = 2 * self.zeros, -self.zeros
-            method = FFTMethod(axes, channels, dtype, in_pieces=xla_on_cpu)
+            method = FFTMethod(axes, channels, dtype, portable, in_xla)
         else:
             # Of the padding, only the point after the last pixel and the corner are ever used.
             used = [0] * operator.takes_differences + [self.zeros] * (POTENTIAL in operator)
             beyond = used if self.zeros else []
             margin, corner = len(beyond), -1 if beyond else 0
-            method = MatrixMethod(axes, beyond, channels, dtype)
+            method = MatrixMethod(axes, beyond, channels, dtype, portable)
         wraps = self.boundary == "padded"
         return Grid(rank, margin, wraps, corner if wraps else None), method
