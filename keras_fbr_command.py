@@ -11,6 +11,8 @@ import runpy
 def main() -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     package = importlib.util.find_spec("keras_fbr")
+    assert package
+    assert package.origin
     return runpy.run_path(os.path.join(os.path.dirname(package.origin), "cli.py"))["main"]()
 
 

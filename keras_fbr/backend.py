@@ -149,7 +149,7 @@ def fft(z: Tensor, inverse: bool = False) -> Tensor:
     if keras.backend.backend() == "jax":
         from jax.numpy import fft as library
     else:
-        from torch import fft as library  # type: ignore[no-redef]
+        from torch import fft as library
 
         if not len(z):
             return z  # MKL refuses an empty batch.

@@ -12,7 +12,7 @@ from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
 
 # Line inverses save one product, and must be read whole on each call. They pay up to this many
-# entries for each channel that shares them, and counting at most 10 channels keeps them under 10 MB.
+# entries for each channel that shares them. Counting at most 10 channels caps them at 10 MB.
 LINE_INVERSE_ENTRIES = 250_000
 
 
