@@ -9,7 +9,7 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 from keras_fbr.regularizers.combined import terms
-from keras_fbr.regularizers.strength import Strength
+from keras_fbr.regularizers.strength import Strength, widened
 from keras_fbr.tracing import retrace
 
 Schedule = Callable[[int, float], float]
@@ -82,8 +82,8 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     Each epoch's logs gain `penalty` and `data_loss`, and with validation `val_penalty` and
     `val_data_loss`. The penalty is that of every regularizer on a trainable weight, Keras's own
-    included, averaged over the steps as `loss` is. Put this callback before those that read
-    the new logs.
+    included, averaged over the steps as `loss` is. With `steps_per_execution`, the first step
+    of an execution stands for all of them. Put this callback before those that read the new logs.
 
     Example:
 
@@ -130,7 +130,7 @@ class PenaltyLogger(keras.callbacks.Callback):
             self._total = backend.compiled(_total([weight.regularizer for weight in self._weights]))
         if not self._weights:
             return 0.0
-        values = [ops.convert_to_tensor(weight) for weight in self._weights]
+        values = [widened(weight) for weight in self._weights]
         return float(ops.convert_to_numpy(self._total(values)))
 
 

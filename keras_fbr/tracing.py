@@ -1,9 +1,19 @@
+"""Making steps that are already traced see changed regularizers."""
+
 import keras
+
+from keras_fbr.kernels import walk
 
 
 def retrace(model: keras.Layer) -> None:
-    """Make a model's steps see changed regularizers. Unlike `compile`, this keeps all state."""
-    if getattr(model, "train_function", None) is not None:
-        model.make_train_function(force=True)
-    if getattr(model, "test_function", None) is not None:
-        model.make_test_function(force=True)
+    """Renew the steps of a model and of those within it. Unlike `compile`, this keeps all state."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        # A new `jit` of the same method would find the old trace while anything holds on to it.
+        jax.clear_caches()
+    for *_, layer in walk(model):
+        if getattr(layer, "train_function", None) is not None:
+            layer.make_train_function(force=True)
+        if getattr(layer, "test_function", None) is not None:
+            layer.make_test_function(force=True)

@@ -7,7 +7,7 @@ from keras_fbr.attach.defaults import default_bank, default_penalty
 from keras_fbr.attach.selection import Layers, choose, lost_on_saving
 from keras_fbr.banks import lookup
 from keras_fbr.initializer import BankInitializer
-from keras_fbr.kernels import Kernel, find_kernels, walk
+from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 from keras_fbr.regularizers.combined import Attached, terms
 from keras_fbr.tracing import retrace
@@ -90,8 +90,7 @@ def regularize(
         kernel.variable.regularizer = _merged(kernel, given)
         setattr(kernel.owner, kernel.slot.regularizer, kernel.variable.regularizer)
         taken[kernel.name] = _describe(kernel, kernel in starts)
-    for path in walk(model):
-        retrace(path[-1])
+    retrace(model)
 
     outcome = Outcome(taken, skipped)
     if verbose:

@@ -84,12 +84,11 @@ class FBR(keras.regularizers.Regularizer):
         return self.strengths["orthogonality"].value
 
     def __call__(self, x: Any) -> Any:
-        kernel = widened(x)
-        squares = distance(kernel, self.filters(kernel.shape), self.match == "scaled")
+        squares = distance(x, self.filters(x.shape), self.match == "scaled")
         penalty = self.strengths["strength"].times(squares)
         if self.strengths["orthogonality"].is_off:
             return penalty
-        error = orthogonality_error(kernel, "frobenius", self.output_axis)
+        error = orthogonality_error(widened(x), "frobenius", self.output_axis)
         return penalty + self.strengths["orthogonality"].times(error)
 
     def filters(self, shape: Sequence[int]) -> np.ndarray:
@@ -100,7 +99,7 @@ class FBR(keras.regularizers.Regularizer):
 
     def nearest(self, kernel: Any) -> tuple[Any, Any]:
         """Return each slice's filter index, `(in, out)`, and the kernel that it is pulled to."""
-        return nearest(widened(kernel), self.filters(kernel.shape), self.match == "scaled")
+        return nearest(kernel, self.filters(kernel.shape), self.match == "scaled")
 
     def __repr__(self) -> str:
         bank = repr(self.bank) if isinstance(self.bank, str) else f"<{len(self.bank)} filters>"

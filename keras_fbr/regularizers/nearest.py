@@ -13,6 +13,7 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.banks.lookup import unit_norm
+from keras_fbr.regularizers.strength import widened
 
 # Slices are scored a block at a time, which bounds memory and keeps the scores in the cache.
 SCORES_PER_BLOCK = 2**22
@@ -22,12 +23,12 @@ GAP_WEIGHT = 1e30
 
 def distance(kernel: Tensor, filters: np.ndarray, scaled: bool) -> Tensor:
     """Return the sum of the slices' squared distances from their nearest filters."""
-    return _compiled(_distance, tuple(kernel.shape), filters.tobytes(), scaled)(kernel)
+    return _compiled(_distance, tuple(kernel.shape), filters.tobytes(), scaled)(widened(kernel))
 
 
 def nearest(kernel: Tensor, filters: np.ndarray, scaled: bool) -> tuple[Tensor, Tensor]:
     """Return each slice's filter index, `(in, out)`, and the kernel made of those filters."""
-    return _compiled(_nearest, tuple(kernel.shape), filters.tobytes(), scaled)(kernel)
+    return _compiled(_nearest, tuple(kernel.shape), filters.tobytes(), scaled)(widened(kernel))
 
 
 @functools.lru_cache(maxsize=256)
@@ -77,6 +78,9 @@ def _first_largest(scores: Tensor) -> Tensor:
     """`argmax` down each column, by two plain reductions: XLA vectorizes those, but not argmax."""
     count = scores.shape[0]
     positions = ops.convert_to_tensor(np.arange(count, dtype="float64")[:, None], ops.dtype(scores))
+    # Hide that they are constant: XLA for the CPU (TensorFlow 2.22) at times reads a constant
+    # column of a fused reduction from a null pointer, when several programs start together.
+    positions = backend.fuse(lambda values: values, positions)
     gaps = ops.max(scores, axis=0) - scores
     first = ops.min(gaps * GAP_WEIGHT + positions, axis=0)
     # A NaN slice has no best filter. Any index will do, since its distance is NaN to all.

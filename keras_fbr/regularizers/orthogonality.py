@@ -94,4 +94,11 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
 
 
 def _gram(matrix: Any) -> Any:
-    return backend.matmul(ops.transpose(matrix), matrix)
+    """`WᵀW`, whose backward pass takes one product where the automatic one takes two."""
+
+    def backward(*arguments: Any, upstream: Any = None) -> Any:
+        # PyTorch passes the inputs too, and the gradient by name.
+        gradient = arguments[0] if upstream is None else upstream
+        return backend.matmul(matrix, gradient + ops.transpose(gradient))
+
+    return ops.custom_gradient(lambda w: (backend.matmul(ops.transpose(w), w), backward))(matrix)

@@ -47,4 +47,4 @@ class Strength:
 def widened(kernel: Any) -> Any:
     """Return a kernel as a tensor of float32 or better: sums of squares overflow float16."""
     kernel = ops.convert_to_tensor(kernel)
-    return kernel if ops.dtype(kernel) == "float64" else ops.cast(kernel, "float32")
+    return ops.cast(kernel, "float64" if ops.dtype(kernel) == "float64" else "float32")

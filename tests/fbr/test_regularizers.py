@@ -179,6 +179,23 @@ def test_the_result_is_floatx_and_does_not_overflow(dtype):
         assert value == pytest.approx(to_numpy(regularizer(kernel.astype("float32"))), rel=1e-5)
 
 
+def test_the_search_hides_its_constant_column_from_xla():
+    """Without the barrier, one start in four of a model with many kernels ends in a segfault."""
+    import tensorflow as tf
+
+    step = tf.function(FBR().__call__, jit_compile=True, autograph=False)
+    assert "opt-barrier" in step.experimental_get_compiler_ir(normal(3, 3, 2, 2))("hlo")
+
+
+def test_a_float64_model_trains(set_policy):
+    set_policy("float64")
+    model = small_model(FBR(1.0, 1.0))
+    model.compile("sgd", no_loss)
+    before = penalty_of(model)
+    assert model.train_on_batch(IMAGES, TARGETS) == pytest.approx(before)
+    assert penalty_of(model) < before
+
+
 @core
 def test_a_saved_model_keeps_its_bank_and_resumes_training(tmp_path):
     fbr = FBR(0.1, 0.2, normal(4, 5, 5), "scaled", 2.0)
