@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import keras
+from matplotlib.figure import Figure, SubFigure
 
 from keras_fbr import models
 from keras_fbr.arguments import check_choice, check_integer
@@ -48,6 +49,11 @@ class Comparison:
         check_choice("arm", name, self.arms)
         run = max(self.arms[name].runs, key=lambda run: run.merit)
         return self._runner.trained_model(self._runner.arms[name], run)
+
+    def plot_curves(self, figure: SubFigure | None = None) -> Figure:
+        """Draw each arm's accuracy and losses over training, in a new figure or the one given."""
+        runs = {name: arm.runs for name, arm in self.arms.items()}
+        return report.plot_curves(runs, figure, self._runner.recipe.validate_every)
 
 
 def compare(
@@ -162,6 +168,6 @@ def _save(comparison: Comparison, folder: OutputFolder, header: dict[str, object
         "resize_rule": RESIZE_RULE,
     }
     folder.json("results.json", lambda: results)
-    folder.file("curves.png", lambda path: report.plot_curves(comparison.arms).savefig(path))
+    folder.file("curves.png", lambda path: comparison.plot_curves().savefig(path))
     folder.json("best_model.json", lambda: card)
     folder.file("best_model.keras", lambda path: comparison.model().save(path))

@@ -57,12 +57,18 @@ def load_data(
     image_size: int | tuple[int, int] | None = None,
     channels: int | None = None,
     images_per_class: int | None = None,
+    most_classes: int | None = None,
     scratch: Path | None = None,
 ) -> Data:
-    """Split and decode `data`. `compare` describes the arguments; `scratch` holds the pixels."""
+    """Split and decode `data`. `compare` describes the first three options.
+
+    `most_classes` keeps that many, evenly spaced in their order. `scratch` holds the pixels.
+    """
     if images_per_class is not None:
         check_integer("images_per_class", images_per_class, minimum=1)
     source = open_source(data, scratch)
+    if most_classes and most_classes < len(source.class_names):
+        source = source.with_fewer_classes(most_classes)
     shape = _input_shape(source, image_size, channels)
     digest = hashlib.sha256()
     splits, unreadable, held_out, copies = {}, [], set(), 0

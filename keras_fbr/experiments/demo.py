@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.output import OutputFolder
 from keras_fbr.experiments.progress import console
-from keras_fbr.experiments.report import plot_curves
 from keras_fbr.plots import plot_kernels
 
 SAMPLE = Path(__file__).with_name("fashion_mnist_sample.npz")
@@ -50,7 +49,7 @@ def _picture(comparison: Comparison) -> Figure:
     figure = Figure(figsize=(10, 4.4), layout="constrained")
     rows = figure.add_gridspec(2, height_ratios=(8, 3))
     curves, kernels = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    plot_curves(comparison.arms, curves)
+    comparison.plot_curves(curves)
     kernels.suptitle("First-layer kernels (top) and their nearest bank filters (bottom)")
     for axes, name in zip(kernels.subplots(1, len(ARMS)), ARMS, strict=True):
         (tiles,) = plot_kernels(comparison.model(name), "conv1", count=5).axes[0].images

@@ -45,6 +45,8 @@ class Recipe:
         augment: Takes a float32 batch `(n, height, width, channels)` in 0..1 and a NumPy
             generator, its only source of chance, and returns a batch of the same shape.
         batch_size: Images in a step.
+        validate_every: Makes an epoch this many steps, instead of one pass over the images.
+        stop_at: Ends a run after the first epoch with this validation accuracy, in 0..1.
 
     Example:
 
@@ -61,9 +63,17 @@ class Recipe:
     schedule: Callable[[float, int, int], LearningRate] | None = cosine
     augment: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = shift
     batch_size: int = 32
+    validate_every: int | None = None
+    stop_at: float | None = None
 
     def __post_init__(self) -> None:
         check_integer("batch_size", self.batch_size, minimum=1)
+        if self.validate_every is not None:
+            check_integer("validate_every", self.validate_every, minimum=1)
+        if self.stop_at is not None and not 0 < self.stop_at <= 1:
+            raise ValueError(
+                f"`stop_at` must be an accuracy in 0..1, or None. Received: stop_at={self.stop_at}"
+            )
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(
                 f"`learning_rate` must be positive. Received: learning_rate={self.learning_rate}"
@@ -74,8 +84,11 @@ class Recipe:
                 f"`keras.optimizers.Adam` does. Received: optimizer={self.optimizer!r}"
             )
 
-    def steps_per_epoch(self, images: int) -> int:
+    def steps_per_pass(self, images: int) -> int:
         return math.ceil(images / self.batch_size)
+
+    def steps_per_epoch(self, images: int) -> int:
+        return self.validate_every or self.steps_per_pass(images)
 
     def rate(self, images: int, epochs: int) -> LearningRate:
         if self.schedule is None:

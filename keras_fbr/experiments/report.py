@@ -1,9 +1,10 @@
 """Show a comparison: its table, its verdict in words, and its curves."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 from rich import box
@@ -12,6 +13,7 @@ from rich.table import Table
 from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.results import ArmResult, Difference
+from keras_fbr.experiments.training import Run
 
 
 def print_data(data: Data) -> None:
@@ -35,7 +37,7 @@ def print_results(arms: dict[str, ArmResult], reference: str, best: ArmResult) -
             f"{arm.strength:g}" if arm.strength else "",
             f"{100 * arm.test_accuracy:.2f}",
             f"{100 * np.std(arm.test_accuracies, ddof=1):.2f}" if len(arm.runs) > 1 else "",
-            _points(arm.difference) if arm.difference else "",
+            points(arm.difference) if arm.difference else "",
             f"{np.mean([run.seconds for run in arm.runs]):.1f}",
         )
     console.print(table)
@@ -66,8 +68,10 @@ def verdict(arms: dict[str, ArmResult], reference: str) -> Iterator[str]:
         yield f"{title}: {', '.join(groups[title])}."
 
 
-def plot_curves(arms: dict[str, ArmResult], figure: SubFigure | None = None) -> Figure:
-    """Draw each arm's mean over seeds, and their range as a band."""
+def plot_curves(
+    runs: Mapping[str, list[Run]], figure: SubFigure | None = None, steps: int | None = None
+) -> Figure:
+    """Draw each arm's runs against epochs or, given the `steps` in an epoch, iterations."""
     canvas = figure or Figure(figsize=(10, 3.2), layout="constrained")
     titles = {
         "val_accuracy": "Validation accuracy",
@@ -76,17 +80,28 @@ def plot_curves(arms: dict[str, ArmResult], figure: SubFigure | None = None) -> 
     }
     panels = canvas.subplots(1, len(titles))
     for axes, (curve, title) in zip(panels, titles.items(), strict=True):
-        for number, arm in enumerate(arms.values()):
-            values = np.array([run.curves[curve] for run in arm.runs if not run.diverged], float)
-            if values.size:
-                epochs, colour = np.arange(values.shape[1]) + 1, f"C{number}"
-                axes.plot(epochs, values.mean(0), ".-", ms=3, color=colour, label=arm.name)
-                axes.fill_between(epochs, values.min(0), values.max(0), fc=colour, alpha=0.12)
-        axes.set(title=title, xlabel="epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        for number, name in enumerate(runs):
+            curves = [run.curves[curve] for run in runs[name] if not run.diverged]
+            _draw(axes, curves, steps or 1, name, number)
+        axes.set(title=title, xlabel="iteration" if steps else "epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(5 if steps else 10, integer=True))
     if panels[0].lines:
         panels[0].legend(frameon=False, fontsize="small")
     return canvas.figure
+
+
+def _draw(axes: Axes, curves: list[list[float]], steps: int, name: str, number: int) -> None:
+    """Draw the mean over seeds and their range, or each run if they stopped at different epochs."""
+    colour, dashes = f"C{number}", "-" if number < 10 else "--"  # There are ten colours.
+    if len(set(map(len, curves))) == 1:
+        values = np.array(curves, float)
+        x = steps * np.arange(1, values.shape[1] + 1)
+        axes.plot(x, values.mean(0), "." + dashes, ms=3, color=colour, label=name)
+        axes.fill_between(x, values.min(0), values.max(0), fc=colour, alpha=0.12)
+        return
+    for seed, curve in enumerate(curves):
+        x = steps * np.arange(1, len(curve) + 1)
+        axes.plot(x, curve, dashes, lw=0.8, color=colour, label=None if seed else name)
 
 
 def _judge(difference: Difference, reference: str) -> str:
@@ -97,6 +112,6 @@ def _judge(difference: Difference, reference: str) -> str:
     return f"{'Better' if difference.mean > 0 else 'Worse'} than {reference}"
 
 
-def _points(difference: Difference) -> str:
+def points(difference: Difference) -> str:
     mean, low, high = (100 * x for x in (difference.mean, difference.low, difference.high))
     return f"{mean:+.2f}" + f" ({low:+.2f}, {high:+.2f})" * math.isfinite(high)

@@ -84,18 +84,19 @@ class Runner:
 
     def _run_arm(self, arm: Arm, progress: RunProgress) -> tuple[list[Run], list[Run], list[Score]]:
         if arm.strength is None:
-            trials = [self._train(arm, None, 0, progress)]
+            trials = [self.train(arm, None, 0, progress)]
         else:
-            trials = tune(lambda s: self._train(arm, s, 0, progress), arm.strength, self.trials)
+            trials = tune(lambda s: self.train(arm, s, 0, progress), arm.strength, self.trials)
         best = max(trials, key=lambda run: run.merit)
         for run in trials:
             if run.strength != best.strength:
                 (self.folder.path / f"{_stem(arm, run.strength, 0)}.npz").unlink(missing_ok=True)
-        runs = [best, *(self._train(arm, best.strength, s, progress) for s in range(1, self.seeds))]
+        runs = [best, *(self.train(arm, best.strength, s, progress) for s in range(1, self.seeds))]
         # Only now that the strength is chosen does the arm meet the test images.
-        return trials, runs, [self._score(arm, run) for run in runs]
+        return trials, runs, [self.score(arm, run) for run in runs]
 
-    def _train(self, arm: Arm, strength: float | None, seed: int, progress: RunProgress) -> Run:
+    def train(self, arm: Arm, strength: float | None, seed: int, progress: RunProgress) -> Run:
+        """Return a run, after training it if it is not saved yet. It sees no test image."""
         stem = _stem(arm, strength, seed)
         title = f"{arm.name}{f' {strength:g}' if strength else ''}, seed {seed}"
         resumed = (self.folder.path / f"{stem}.json").exists()
@@ -122,7 +123,9 @@ class Runner:
         progress.finish(f"{title}: {outcome}{' (saved earlier)' * resumed}", run.seconds)
         return run
 
-    def _score(self, arm: Arm, run: Run) -> Score:
+    def score(self, arm: Arm, run: Run) -> Score:
+        """Return a run's score on the test images, which is computed only once."""
+
         def compute() -> dict[str, Any]:
             model = self.trained_model(arm, run)
             return dataclasses.asdict(training.score(model, self.data.test, self.recipe.batch_size))

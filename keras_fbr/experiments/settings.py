@@ -51,6 +51,8 @@ def describe_recipe(recipe: Recipe, data: Data, epochs: int) -> dict[str, Any]:
         "optimizer": optimizer.get_config() | {"name": type(optimizer).__name__},
         "rates": [f"{float(rate(step) if callable(rate) else rate):.3g}" for step in steps],
         "batch_size": recipe.batch_size,
+        "validate_every": recipe.validate_every,
+        "stop_at": recipe.stop_at,
         "first_batch": _digest([np.asarray(images).tobytes()]),
     }
 

@@ -39,10 +39,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Score:
-    """Whether a model got each test image right, and its mean cross entropy."""
+    """Whether a model got each test image right, its mean cross entropy and top-5 accuracy."""
 
     correct: list[int]
     loss: float
+    top5_accuracy: float
 
 
 def train(
@@ -71,7 +72,7 @@ def train(
         steps_per_epoch=steps,
         epochs=epochs,
         validation_data=_in_order(data.validation, recipe.batch_size),
-        callbacks=[callback, keras.callbacks.TerminateOnNaN()],
+        callbacks=[callback, keras.callbacks.TerminateOnNaN(), _stop_at(recipe.stop_at, model)],
         shuffle=False,
         verbose=0,
     ).history
@@ -80,13 +81,19 @@ def train(
     return Run(strength, seed, time.perf_counter() - start, diverged, curves)
 
 
+def reaches(accuracy: float, target: float) -> bool:
+    """Compare in Keras's float32, where 9 of 10 is a little under 0.9."""
+    return bool(np.float32(accuracy) >= np.float32(target))
+
+
 def score(model: keras.Model, split: Split, batch_size: int) -> Score:
-    correct, loss = [], 0.0
+    correct, loss, top5 = [], 0.0, 0
     for images, labels in _in_order(split, batch_size).as_numpy_iterator():
         logits = model.predict_on_batch(images).astype("float32")
         correct += ((logits.argmax(1) == labels) & np.isfinite(logits).all(1)).tolist()
         loss += float(tf.reduce_sum(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)))
-    return Score([int(value) for value in correct], loss / len(split))
+        top5 += int(np.sum(tf.math.in_top_k(labels, logits, 5)))
+    return Score([int(value) for value in correct], loss / len(split), top5 / len(split))
 
 
 def training_batches(split: Split, recipe: Recipe, seed: int) -> Iterator[Batch]:
@@ -94,10 +101,18 @@ def training_batches(split: Split, recipe: Recipe, seed: int) -> Iterator[Batch]
     rng = np.random.default_rng(seed)
     while True:
         # Equal batches, since a last one of a single image would upset batch norm.
-        order = np.array_split(rng.permutation(len(split)), recipe.steps_per_epoch(len(split)))
+        order = np.array_split(rng.permutation(len(split)), recipe.steps_per_pass(len(split)))
         for indices in order:
             images, labels = split.batch(indices)
             yield (recipe.augment(images, rng) if recipe.augment else images), labels
+
+
+def _stop_at(accuracy: float | None, model: keras.Model) -> keras.callbacks.Callback:
+    def check(epoch: int, logs: dict[str, float]) -> None:
+        if accuracy and reaches(logs["val_accuracy"], accuracy):
+            model.stop_training = True
+
+    return keras.callbacks.LambdaCallback(on_epoch_end=check)
 
 
 def _in_order(split: Split, batch_size: int) -> tf.data.Dataset:

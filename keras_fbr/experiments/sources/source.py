@@ -1,7 +1,7 @@
 """What every kind of data is reduced to before it is split and decoded."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Source:
     size: tuple[int, int] | None
     channels: int
     notes: list[str] = field(default_factory=list)
+
+    def with_fewer_classes(self, count: int) -> "Source":
+        """Keep `count` classes, evenly spaced, since neighbours in order are often alike."""
+        kept = np.arange(count) * len(self.class_names) // count
+        rows = {split: np.flatnonzero(np.isin(y, kept)) for split, y in self.labels.items()}
+        return replace(
+            self,
+            class_names=[self.class_names[label] for label in kept],
+            labels={split: kept.searchsorted(y[rows[split]]) for split, y in self.labels.items()},
+            read=lambda split, indices: self.read(split, rows[split][indices]),
+        )
 
 
 def listing(items: Iterable[object], limit: int = 10) -> str:

@@ -1,0 +1,62 @@
+"""An experiment is rows that share data and a recipe. Each row runs on `compare`'s runner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_fbr.experiments import Arm, Recipe
+from keras_fbr.experiments.data import Data
+from keras_fbr.experiments.output import OutputFolder
+from keras_fbr.experiments.runner import Runner
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a paper's table, or one curve of its figure.
+
+    Attributes:
+        name: Names the row's folder, so it follows the rule of `Arm`.
+        model: `fn(input_shape, classes)`. Rows with the same one share their starting weights.
+        options: The keywords for `model` that this row is about.
+        paper: The accuracy in percent that the paper reports, and its loss or speed.
+        learning_rate: Replaces the recipe's.
+    """
+
+    name: str
+    model: Callable[..., keras.Model]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    paper: str = ""
+    learning_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Rows and how to train them.
+
+    Attributes:
+        data: Keywords for `load_data`.
+        target: A validation accuracy. The table then counts the iterations to it.
+        top5: Whether the test scores include top-5 accuracy.
+    """
+
+    rows: list[Row]
+    recipe: Recipe
+    epochs: int
+    data: Mapping[str, Any] = field(default_factory=dict)
+    target: float | None = None
+    top5: bool = False
+
+    def runner(self, row: Row, data: Data, out: Path) -> tuple[Runner, Arm]:
+        """Give a row a folder of its own, so that rows and seeds can be added at any time."""
+        arm = Arm(row.name, lambda new_model, _: new_model(**row.options))
+        recipe = replace(self.recipe, learning_rate=row.learning_rate or self.recipe.learning_rate)
+        folder = OutputFolder(out / row.name)
+        arms = {row.name: arm}
+        runner = Runner(
+            row.model, data, recipe, arms, self.epochs, seeds=1, trials=1, folder=folder
+        )
+        folder.claim(runner.settings())
+        return runner, arm

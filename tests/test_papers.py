@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from benchmarks.papers import fbr, gcn, gid, tables
+from benchmarks.papers.__main__ import EXPERIMENTS, main
+from keras_fbr import GID, banks
+from keras_fbr.experiments import training
+from keras_fbr.experiments.training import Run
+
+
+@pytest.fixture(autouse=True)
+def made_up_data(tmp_path, monkeypatch):
+    """Sixty 8×8 images, dark or light, and a bank in place of VGG16's."""
+    monkeypatch.chdir(tmp_path)
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    images = rng.integers(50, size=(60, 8, 8)) + 200 * labels[:, None, None]
+    np.savez("data.npz", x=images, y=labels)
+    monkeypatch.setattr(banks, "vgg16", lambda: rng.normal(size=(256, 3, 3)))
+
+
+def table(printed):
+    header, _, *rows = (line[2:-2].split(" | ") for line in printed.splitlines() if line[:1] == "|")
+    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+
+
+# Table 1 prints 3.17 M for 7×7, which the widths behind its other two figures cannot give.
+@pytest.mark.parametrize(("size", "millions"), [(3, 0.78), (5, 1.86), (7, 3.47)])
+def test_gcn_has_the_papers_parameters(size, millions):
+    model = gcn.gcn((28, 28, 1), 10, size)
+    count = sum(np.prod(weight.shape) for weight in model.trainable_weights)
+    assert (round(count / 1e6, 2), model.output_shape) == (millions, (None, 10))
+
+
+def test_gabor_convolution_equals_loops_over_filters_and_orientations():
+    images = np.random.default_rng(0).normal(size=(1, 6, 7, 4)).astype("float32")
+    layer = gcn.GaborConv(filters=2, size=5, scale=3)
+    outputs = np.asarray(layer(images))[0]
+    y, x = np.mgrid[-2:3, -2:3]
+    for turn in range(4):
+        k = np.pi / 4 * np.exp(1j * np.pi * turn / 4)
+        wave = np.exp(1j * (k.real * x + k.imag * y)) - np.exp(-(np.pi**2) / 2)
+        wavelet = (np.exp(-(abs(k) ** 2) * (x**2 + y**2) / (2 * np.pi**2)) * wave).real
+        wavelet = (wavelet - wavelet.min()) / (wavelet.max() - wavelet.min())
+        for out in range(2):
+            kernel = layer.kernel.numpy()[..., out] * wavelet[..., None]
+            maps = [signal.correlate2d(images[0, ..., c], kernel[..., c], "same") for c in range(4)]
+            np.testing.assert_allclose(outputs[..., 4 * out + turn], sum(maps), atol=1e-5)
+
+
+def test_schedules_are_the_papers():
+    cifar = fbr.table3(small=False).recipe.rate(images=1280, epochs=300)
+    for step, halvings in [(0, 0), (249, 0), (250, 1), (2999, 11)]:
+        assert float(cifar(step)) == pytest.approx(1e-3 / 2**halvings / (1 + 1e-6 * step))
+    mnist = fbr.table1(small=False).recipe.rate(images=1280, epochs=50)
+    assert [float(mnist(step)) for step in (99, 100)] == pytest.approx([1e-3, 5e-4])
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "row", "penalized"),
+    [
+        ("table1", 8, "fbr+dso-0.0001-0.0001", 3),
+        ("table2", 4, "size11", 4),
+        ("table3", 14, "fbr-1e-05-0.01", 4),
+        ("table4", 18, "ortho-0.1", 4),
+        ("vgg", 7, "vgg-0.0001", 4),
+        ("imagenet", 4, "l2-0.0001", 17),
+        ("figure3", 18, "gid-scale", 0),
+    ],
+)
+def test_both_sizes_have_every_row_and_penalize_the_papers_layers(name, rows, row, penalized):
+    full, small = ({r.name: r for r in EXPERIMENTS[name](size).rows} for size in (False, True))
+    assert (len(full), list(full)) == (rows, list(small))
+    assert len(full[row].model((32, 32, 3), 5, **full[row].options).losses) == penalized
+
+
+def test_placement_rows_put_gid_in_the_same_module_at_every_build():
+    (row,) = (row for row in gid.figure3(small=True).rows if row.name == "gid-second")
+    for _ in range(2):
+        model = row.model((8, 8, 1), 2, **row.options)
+        (layer,) = (layer for layer in model.layers if isinstance(layer, GID))
+        assert layer.input is model.get_layer("module2").output
+
+
+def test_iterations_count_to_the_first_validation_at_the_target():
+    def runs(*curves):
+        return [Run(None, 0, 1.0, False, {"val_accuracy": list(curve)}) for curve in curves]
+
+    experiment = gid.figure3(small=False)
+    slow = runs([0.5, 0.6, 0.9, 0.98], [0.5, 0.6, 0.7, 0.8, 0.97])
+    fast = runs([float(np.float32(0.97)), 0.5], [0.96, 0.99])
+    cells = tables.validation_cells(experiment, fast, slow)
+    assert list(cells.values()) == ["250 / 500", "375", "3.00", "85.50 ± 16.97"]
+    cells = tables.validation_cells(experiment, runs([0.5], [0.98]), slow)
+    assert list(cells.values())[:3] == ["never / 250", "", ""]
+
+
+def test_figure3_stops_at_its_target_and_never_scores_test_images(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(gid, "VALIDATE_EVERY", 10)
+    monkeypatch.delattr(training, "score")
+    main(["figure3", "data.npz", "--small", "--rows", "none-rate0.01", "--seeds", "1"])
+    folder = tmp_path / "keras-fbr-figure3-small/none-rate0.01"
+    *before, last = json.loads(next(folder.glob("runs/*/*.json")).read_text())["curves"][
+        "val_accuracy"
+    ]
+    assert max(before, default=0) < 0.97 <= last
+    count = table(capsys.readouterr().out)["none-rate0.01"]["iterations to 97%"]
+    assert int(count) == 10 * (len(before) + 1)
+    assert set(json.loads((folder / "settings.json").read_text())["recipe"]["rates"]) == {"0.01"}
+
+
+def test_a_table_resumes_scores_on_request_and_refuses_other_settings(monkeypatch, capsys):
+    line = "table3 data.npz --small --rows none --seeds 1 --epochs 1"
+    main(line.split())
+    before = table(capsys.readouterr().out)["none"]
+    assert "test %" not in before
+
+    monkeypatch.delattr(training, "train")
+    main([*line.split(), "--test"])
+    after = table(capsys.readouterr().out)["none"]
+    assert before.items() < after.items()
+    assert 0 <= float(after["test %"]) <= 100
+
+    for change, message in [("--epochs 2", "epochs was 1, is 2"), ("--rows l3", "'l2-0.001'")]:
+        with pytest.raises(SystemExit):
+            main(f"{line} {change}".split())
+        assert message in capsys.readouterr().err
