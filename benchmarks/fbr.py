@@ -85,7 +85,7 @@ def time_penalty() -> None:
             penalty = functools.partial(peer, filters=filters)
             rivals[name] = value_and_gradient(penalty, kernel, xla=name.endswith("XLA"))
             assert_agree(rivals["FBR"], rivals[name])
-        times = median_times(rivals, rounds=3)
+        times = median_times(rivals, rounds=6)
         ratios = [f"{times[name] / times['FBR']:.1f}×" for name in peers]
         print_row([label(shape), len(filters), times["FBR"], *ratios])
 
