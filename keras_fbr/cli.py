@@ -53,7 +53,7 @@ def _parser() -> _Parser:
     compare.argument_default = argparse.SUPPRESS  # The defaults are those of the Python function.
     add = compare.add_argument
     add("data", metavar="DATA", help=DATA_HELP)
-    add("--model", help="small_cnn (default), or one of keras_fbr.models, such as baseline_cnn")
+    add("--model", help="small_cnn (default), baseline_cnn, inception, mnist_cnn or resnet50")
     add(
         "--arms",
         type=lambda names: names.replace(",", " ").split(),

@@ -78,7 +78,7 @@ def _penalized(
             )
         return model
 
-    code = f"keras_fbr.regularize(model, {spelling}{', initialize=True' * initialize})"
+    code = f"keras_fbr.regularize(model, {spelling}{', initialize=True' * initialize}{{unsaved}})"
     return Arm(name, build, start, "model = {model}(input_shape, classes, gid=True); " * gid + code)
 
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import keras
 from matplotlib.figure import Figure, SubFigure
 
-from keras_fbr import models
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.experiments import report
 from keras_fbr.experiments.arms import Arm, choose_arms
-from keras_fbr.experiments.building import ModelFunction, offers_gid
+from keras_fbr.experiments.building import ModelFunction, new_model, offers_gid
 from keras_fbr.experiments.data import load_data
 from keras_fbr.experiments.images import RESIZE_RULE
 from keras_fbr.experiments.output import FORMAT_VERSION, OutputFolder
@@ -20,11 +19,16 @@ from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.results import ArmResult
 from keras_fbr.experiments.runner import Runner
+from keras_fbr.experiments.settings import configuration, describe_outputs
 from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.experiments.sources import DataLike
 from keras_fbr.experiments.sources.folder import OUTPUT_PREFIX
+from keras_fbr.models import baseline_cnn, inception, mnist_cnn
+from keras_fbr.models.resnet import resnet50
 
-MODELS = {"small_cnn": small_cnn} | {name: getattr(models, name) for name in models.__all__}
+MODELS: dict[str, ModelFunction] = {
+    make.__name__: make for make in (small_cnn, baseline_cnn, inception, mnist_cnn, resnet50)
+}
 MOST_TRIALS = 12  # Beyond this, strengths of three digits would repeat.
 
 
@@ -93,8 +97,8 @@ def compare(
         out: The output folder. By default `keras-fbr-compare-NAME`, after the data.
 
     Returns:
-        A `Comparison`. `out` holds `results.json`, `curves.png`, `best_model.keras` and
-        `best_model.json`.
+        A `Comparison`. `out` holds `results.json`, `curves.png`, `best_model.json` and
+        `best_model.keras` (or `best_model.weights.h5`, for a class without `get_config`).
 
     Example:
 
@@ -122,12 +126,12 @@ def compare(
     )
     runner = Runner(function, loaded, recipe or Recipe(), chosen, epochs, seeds, trials, folder)
     settings = runner.settings()
+    settings["model's output"] = describe_outputs(new_model(function, loaded, 0), loaded)
     folder.claim(settings)
     report.print_data(loaded)
     comparison = Comparison(runner, runner.run())
     report.print_results(comparison.arms, runner.reference, comparison.best)
     _save(comparison, folder, {"settings": settings, "reference": runner.reference})
-    console.print(f"Saved results.json, curves.png and best_model.keras in {folder.path}")
     return comparison
 
 
@@ -170,4 +174,9 @@ def _save(comparison: Comparison, folder: OutputFolder, header: dict[str, object
     folder.json("results.json", lambda: results)
     folder.file("curves.png", lambda path: comparison.plot_curves().savefig(path))
     folder.json("best_model.json", lambda: card)
-    folder.file("best_model.keras", lambda path: comparison.model().save(path))
+    model = comparison.model()
+    if configuration(model):
+        saved = folder.file("best_model.keras", model.save)
+    else:
+        saved = folder.file("best_model.weights.h5", model.save_weights)
+    console.print(f"Saved results.json, curves.png and {saved.name} in {folder.path}")

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.attach.selection import lost_on_saving
 from keras_fbr.experiments import building, settings, training
 from keras_fbr.experiments.arms import Arm
 from keras_fbr.experiments.data import Data
@@ -17,6 +18,7 @@ from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.results import REFERENCE, ArmResult, paired_difference
 from keras_fbr.experiments.training import Run, Score
 from keras_fbr.experiments.tuning import tune
+from keras_fbr.kernels import find_kernels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +136,10 @@ class Runner:
 
     def _code(self, arm: Arm, strength: float | None) -> str:
         code = arm.code.replace("{strength}", f"{strength or 0:g}")
+        if "{unsaved}" in code:  # Without it, `regularize` refuses most subclassed models.
+            kernels = find_kernels(self._build(arm, strength, seed=0))
+            unsaved = any(kernel.is_spatial and lost_on_saving(kernel) for kernel in kernels)
+            code = code.replace("{unsaved}", ", allow_unsaved=True" * unsaved)
         return code.replace("{model}", getattr(self.function, "__name__", "make_model"))
 
     def _build(self, arm: Arm, strength: float | None, seed: int) -> keras.Model:

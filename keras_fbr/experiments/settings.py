@@ -32,12 +32,27 @@ def describe_data(data: Data) -> dict[str, Any]:
 
 
 def describe_model(model: keras.Model) -> dict[str, Any]:
-    config = json.dumps(keras.saving.serialize_keras_object(model), default=str)
+    parts = configuration(model) or [configuration(layer) for layer in model._flatten_layers()]
+    config = json.dumps(parts, default=str)
     return {
         "parameters": model.count_params(),
         "layers": _digest([NAME_NUMBER.sub("", config).encode()]),
         "weights": _digest(weight.tobytes() for weight in model.get_weights()),
     }
+
+
+def describe_outputs(model: keras.Model, data: Data) -> list[str]:
+    """Notice a change to a custom `call`, which shows in neither weights nor configs."""
+    logits = keras.ops.cast(model(data.train.batch(slice(1))[0]), "float32")
+    return [f"{value:.3g}" for value in keras.ops.convert_to_numpy(logits)[0, :4]]
+
+
+def configuration(layer: keras.Layer) -> dict[str, Any] | None:
+    """Return what a `.keras` file would hold, or `None` if the class lacks a `get_config`."""
+    try:
+        return keras.saving.serialize_keras_object(layer)
+    except NotImplementedError:
+        return None
 
 
 def describe_recipe(recipe: Recipe, data: Data, epochs: int) -> dict[str, Any]:

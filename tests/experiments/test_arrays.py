@@ -78,3 +78,13 @@ def test_the_demo_sample_is_small_and_credited():
     assert (len(data.train), len(data.validation), len(data.test)) == (1000, 500, 2000)
     assert SAMPLE.stat().st_size < 3e6
     assert "Zalando" in SAMPLE.with_suffix(".txt").read_text()
+
+
+def test_fewer_classes_keep_their_own_images():
+    labels = np.arange(60) % 6
+    images = np.stack([np.full((2, 2), 10 + label) for label in labels])
+    images[:, 0, 0] = np.arange(60)
+    data = load_data({"x": images, "y": labels}, most_classes=3)
+    assert data.class_names == ["0", "2", "4"]
+    for split in (data.train, data.validation, data.test):
+        np.testing.assert_array_equal(split.images[:, 1, 1, 0], 10 + 2 * split.labels)

@@ -11,7 +11,7 @@ from keras import layers
 import keras_fbr
 from keras_fbr.experiments import Arm, Recipe, building, compare, shift_and_flip, training
 from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
-from keras_fbr.experiments.data import load_data
+from keras_fbr.experiments.data import Split, load_data
 from keras_fbr.experiments.settings import describe_model
 from keras_fbr.layers import GID
 
@@ -128,7 +128,7 @@ def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
 
     names = {"keras": keras, "keras_fbr": keras_fbr, "tiny": tiny, "model": plain}
     names |= {"input_shape": data.input_shape, "classes": 2}
-    exec(arm.code.format(strength=arm.strength, model="tiny"), names)
+    exec(arm.code.format(strength=arm.strength, model="tiny", unsaved=""), names)
     assert describe_model(names["model"])["layers"] == describe_model(model)["layers"]
     assert bool(model.losses) == (arm.name != "none")
 
@@ -138,6 +138,33 @@ def test_recommended_arm_starts_at_the_default_of_regularize(stripes):
     model = building.new_model(tiny, data, 0)
     keras_fbr.regularize(model, initialize=True)
     assert describe_model(model) == describe_model(building.build(tiny, data, arm, arm.strength, 0))
+
+
+class Subclassed(keras.Model):
+    def __init__(self, classes, activation):
+        super().__init__()
+        self.convolution, self.dense = layers.Conv2D(4, 3), layers.Dense(classes)
+        self.activation = activation
+
+    def call(self, images):
+        return self.dense(keras.ops.mean(self.activation(self.convolution(images)), (1, 2)))
+
+
+def test_subclassed_model_gets_its_weights_a_line_that_runs_and_a_guard_on_its_call(stripes):
+    def run(activation):
+        options = OPTIONS | {"arms": ["l2"], "epochs": 1, "seeds": 1, "trials": 1}
+        return compare(stripes, lambda _, classes: Subclassed(classes, activation), **options)
+
+    comparison = run(keras.ops.relu)
+    images, _ = comparison.data.validation.batch(slice(None))
+    model = Subclassed(2, keras.ops.relu)
+    model(images)
+    model.load_weights(comparison.out / "best_model.weights.h5")
+    np.testing.assert_array_equal(model(images), comparison.model()(images))
+    exec(comparison.best.code, {"keras": keras, "keras_fbr": keras_fbr, "model": model})
+    assert len(model.losses) == 1
+    with pytest.raises(ValueError, match="model's output changed"):
+        run(keras.ops.tanh)
 
 
 def test_gid_is_a_default_arm_only_where_the_model_has_a_place_for_it():
@@ -151,6 +178,21 @@ def test_an_epoch_shows_every_image_once_in_an_order_of_its_own(stripes):
     for epoch in epochs:
         assert sorted(map(bytes, epoch)) == sorted(map(bytes, split.batch(slice(None))[0]))
     assert not np.array_equal(*epochs)
+
+
+def test_short_epochs_go_on_through_the_same_batches(stripes):
+    split = load_data(stripes).train
+    recipes = QUICK, dataclasses.replace(QUICK, validate_every=2)
+    long, short = (training.training_batches(split, recipe, seed=0) for recipe in recipes)
+    for _ in range(7):
+        np.testing.assert_array_equal(next(long)[0], next(short)[0])
+
+
+def test_top5_counts_labels_among_the_five_largest_logits():
+    split = Split(np.zeros((8, 1, 1, 1), "uint8"), np.arange(8, dtype="int32"))
+    dense = layers.Dense(8, bias_initializer=keras.initializers.Constant(np.arange(8)))
+    score = training.score(keras.Sequential([layers.Flatten(), dense]), split, batch_size=3)
+    assert (score.correct, score.top5_accuracy) == ([0] * 7 + [1], 5 / 8)
 
 
 def test_batch_norm_settles_in_a_short_run(stripes):
@@ -172,6 +214,7 @@ def test_batch_norm_settles_in_a_short_run(stripes):
         ({"model": "baseline_cnn", "arms": ["gid"]}, "place for GID"),
         ({"model": frozen}, "would change nothing"),
         ({"arms": ["l2", "l2"]}, "twice"),
+        ({"model": "resnet50"}, "at least 32 pixels"),
         ({"seeds": 0}, "`seeds`"),
         ({"image_size": 10**6}, "at most 4096"),
         ({"out": "."}, "holds no comparison"),

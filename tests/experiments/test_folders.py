@@ -136,3 +136,11 @@ def test_bad_layouts_are_named(counts, message):
     make_folder("data", counts)
     with pytest.raises(ValueError, match=message):
         load_data("data")
+
+
+def test_the_default_size_is_that_of_the_images_once_turned():
+    make_folder("data", {"a": 3, "b": 3})
+    for path in Path("data").glob("*/*"):
+        with Image.open(path) as picture:
+            picture.resize((10, 20)).save(path, exif=rotated_exif())
+    assert load_data("data").input_shape == (10, 20, 3)

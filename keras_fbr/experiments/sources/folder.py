@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import ExifTags
 
 from keras_fbr.experiments.images import DECODING_ERRORS, open_image
 from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
@@ -17,6 +18,7 @@ IMAGE_SUFFIXES = {
 CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
 OUTPUT_PREFIX = "keras-fbr-"
 SIZE_SAMPLE = 200
+QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
 
 
 def open_folder(root: Path) -> Source:
@@ -108,7 +110,8 @@ def _shared_size(paths: list[Path]) -> tuple[int, int] | None:
     for path in paths[:: max(1, len(paths) // SIZE_SAMPLE)]:
         try:
             with open_image(path) as picture:
-                sizes.add((picture.height, picture.width))
+                turned = picture.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+                sizes.add(picture.size if turned else picture.size[::-1])
         except DECODING_ERRORS:
             continue  # Decoding names all unreadable images together.
     return sizes.pop() if len(sizes) == 1 else None
