@@ -44,7 +44,10 @@ class Comparison:
 
     def __init__(self, runner: Runner, arms: dict[str, ArmResult]) -> None:
         self._runner, self.arms = runner, arms
-        self.best = max(arms.values(), key=lambda arm: arm.validation_accuracy)
+        self.best = max(
+            arms.values(),
+            key=lambda arm: (arm.validation_accuracy, any(not run.diverged for run in arm.runs)),
+        )
         self.data, self.out = runner.data, runner.folder.path
 
     def model(self, arm: str | None = None) -> keras.Model:
@@ -130,6 +133,11 @@ def compare(
     folder.claim(settings)
     report.print_data(loaded)
     comparison = Comparison(runner, runner.run())
+    if all(run.diverged for run in comparison.best.runs):
+        raise ValueError(
+            "Every run diverged to NaN or infinity, so there is nothing to compare. Lower the "
+            f"learning rate from {runner.recipe.learning_rate:g}, and choose another `out`."
+        )
     report.print_results(comparison.arms, runner.reference, comparison.best)
     _save(comparison, folder, {"settings": settings, "reference": runner.reference})
     return comparison

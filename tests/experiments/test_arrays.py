@@ -88,3 +88,11 @@ def test_fewer_classes_keep_their_own_images():
     assert data.class_names == ["0", "2", "4"]
     for split in (data.train, data.validation, data.test):
         np.testing.assert_array_equal(split.images[:, 1, 1, 0], 10 + 2 * split.labels)
+
+
+def test_pickled_arrays_are_named_if_needed_and_otherwise_ignored(stripes):
+    np.savez("extra.npz", **stripes, notes={"camera": 3})
+    assert load_data("extra.npz").digest == load_data(stripes).digest
+    np.savez("names.npz", x=stripes["x"], y=stripes["y"].astype(str).astype(object))
+    with pytest.raises(ValueError, match=r"`y` .* `\.astype\(str\)`"):
+        load_data("names.npz")

@@ -116,6 +116,10 @@ def test_equal_arms_give_equal_runs_and_a_diverged_one_is_reported(stripes, caps
     assert "broken in 1 of 1 runs" in capsys.readouterr().out
     assert "NaN" not in Path("keras-fbr-compare/results.json").read_text()
 
+    with pytest.raises(ValueError, match="Every run diverged"):
+        compare(stripes, tiny, out="lost", **OPTIONS | {"arms": arms[:1], "seeds": 1})
+    assert not Path("lost/best_model.keras").exists()
+
 
 @pytest.mark.parametrize("arm", STANDARD_ARMS.values(), ids=STANDARD_ARMS)
 def test_arms_share_weights_and_their_code_builds_them(stripes, arm):

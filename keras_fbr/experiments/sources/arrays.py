@@ -3,7 +3,7 @@
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -27,15 +27,22 @@ def open_npz(path: Path, scratch: Path | None) -> Source:
                 "", ".unpacked-", scratch, ignore_cleanup_errors=True
             ) as folder,
         ):
-            arrays = {
-                Path(name).stem: np.load(archive.extract(name, folder), mmap_mode="r")
-                for name in archive.namelist()
-            }
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise ValueError(
-            f"'{path}' must be a folder, or an .npz file of arrays that need no pickle: {error}"
-        ) from error
+            members = {Path(name).stem.lower(): name for name in archive.namelist()}
+            wanted = {"class_names"}.union(*_keys(members).values()) & members.keys()
+            arrays = {key: _map(archive.extract(members[key], folder)) for key in sorted(wanted)}
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"'{path}' must be a folder, or an .npz file: {error}") from error
     return open_arrays(arrays)
+
+
+def _map(file: str) -> np.ndarray:
+    try:
+        return np.load(file, mmap_mode="r")
+    except ValueError as error:
+        raise ValueError(
+            f"`{Path(file).stem}` must be a whole array that needs no pickle. Save names with "
+            f"`.astype(str)`, and images of mixed sizes as files in class folders. ({error})"
+        ) from error
 
 
 def open_arrays(arrays: Mapping[str, np.ndarray]) -> Source:
@@ -57,7 +64,7 @@ def open_arrays(arrays: Mapping[str, np.ndarray]) -> Source:
     return Source(class_names, labels, read, (height, width), 1 if channels == 1 else 3)
 
 
-def _keys(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[str, str]]:
+def _keys(arrays: Collection[str]) -> dict[str, tuple[str, str]]:
     """Return the keys of each split's images and labels."""
     keys = {}
     for pattern, split in KEY_PATTERNS.items():
