@@ -12,6 +12,7 @@ import rich.progress
 from rich.console import Console
 
 Item = TypeVar("Item")
+LOG_SECONDS = 60  # Where no bar can be drawn, a long run prints a line this often.
 
 # Users' names must not be read as markup, nor code to paste be wrapped.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -51,14 +52,21 @@ class RunProgress:
         columns = (text, rich.progress.BarColumn(), rich.progress.TaskProgressColumn())
         hidden, start = not console.is_terminal, time.perf_counter()
         with rich.progress.Progress(*columns, console=console, transient=True, disable=hidden) as p:
-            task = p.add_task(title, total=self.steps)
+            task, logged = p.add_task(title, total=self.steps), start
 
             def advance(batch: int, logs: object) -> None:
                 share = (p.tasks[0].completed + 1) / self.steps
                 left = self._time_left(share, time.perf_counter() - start)
                 p.update(task, advance=1, description=f"{title}: {left}")
 
-            yield keras.callbacks.LambdaCallback(on_train_batch_end=advance)
+            def log(epoch: int, logs: dict[str, float]) -> None:
+                nonlocal logged
+                if hidden and time.perf_counter() - logged >= LOG_SECONDS:
+                    logged = time.perf_counter()
+                    accuracy = f"validation {logs['val_accuracy']:.1%} after epoch {epoch + 1}"
+                    console.print(f"  {p.tasks[0].description}; {accuracy}")
+
+            yield keras.callbacks.LambdaCallback(on_train_batch_end=advance, on_epoch_end=log)
 
     def finish(self, message: str, seconds: float) -> None:
         self.finished += 1

@@ -123,7 +123,11 @@ def _in_order(split: Split, batch_size: int) -> tf.data.Dataset:
 
 def _stream(batches: Callable[[], Iterator[Batch]], split: Split) -> tf.data.Dataset:
     signature = (tf.TensorSpec((None, *split.images.shape[1:])), tf.TensorSpec((None,), "int32"))
-    return tf.data.Dataset.from_generator(batches, output_signature=signature).prefetch(2)
+    options = tf.data.Options()
+    # There is nothing to tune, and after a long run the tuner's thread can stall the end of `fit`.
+    options.autotune.enabled = False
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    return dataset.prefetch(2).with_options(options)
 
 
 def _let_batch_norm_settle(model: keras.Model, steps: int) -> None:

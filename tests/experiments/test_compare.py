@@ -9,7 +9,7 @@ import pytest
 from keras import layers
 
 import keras_fbr
-from keras_fbr.experiments import Arm, Recipe, building, compare, shift_and_flip, training
+from keras_fbr.experiments import Arm, Recipe, building, compare, progress, shift_and_flip, training
 from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
 from keras_fbr.experiments.data import Split, load_data
 from keras_fbr.experiments.settings import describe_model
@@ -190,6 +190,19 @@ def test_short_epochs_go_on_through_the_same_batches(stripes):
     long, short = (training.training_batches(split, recipe, seed=0) for recipe in recipes)
     for _ in range(7):
         np.testing.assert_array_equal(next(long)[0], next(short)[0])
+
+
+def test_no_tuner_thread_reads_the_batches(stripes):
+    assert training._in_order(load_data(stripes).train, 8).options().autotune.enabled is False
+
+
+def test_a_long_run_reports_to_a_log(monkeypatch, capsys):
+    with progress.RunProgress(total=1, steps=2).bar("l2") as callback:
+        for epoch, seconds in enumerate([60, 0]):
+            monkeypatch.setattr(progress, "LOG_SECONDS", seconds)
+            callback.on_train_batch_end(0, {})
+            callback.on_epoch_end(epoch, {"val_accuracy": 0.5})
+    assert capsys.readouterr().out.strip() == "l2: 0:00:00 left; validation 50.0% after epoch 2"
 
 
 def test_top5_counts_labels_among_the_five_largest_logits():
