@@ -5,16 +5,14 @@ import functools
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.timing import median_times, print_header, print_row
+from benchmarks.timing import label, linux_megabytes, median_times, print_header, print_row
 from keras_fbr import FBR
-from keras_fbr.models import baseline_cnn
-from keras_fbr.models.resnet import resnet50
+from keras_fbr.models import baseline_cnn, resnet50
 
 # A kernel's shape, and the number of random filters or None for the default bank.
 PENALTY_CASES = [
@@ -117,11 +115,6 @@ def extra_megabytes(shape: tuple[int, ...], count: int) -> float:
     return linux_megabytes("VmHWM") - before
 
 
-def linux_megabytes(field: str) -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
-
-
 def measure_memory() -> None:
     print_header("kernel", "filters", "kernel, MB", "extra with both terms, MB")
     context = multiprocessing.get_context("spawn")
@@ -129,10 +122,6 @@ def measure_memory() -> None:
         for shape, count in MEMORY_CASES:
             extra = pool.submit(extra_megabytes, shape, count).result()
             print_row([label(shape), count, float(4 * np.prod(shape) / 1e6), extra])
-
-
-def label(shape: tuple[int, ...]) -> str:
-    return "×".join(map(str, shape))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Rival implementations of the Green's function layers, with the paper's boundary and no mix.
+"""Rival implementations of the Green's function layers, with the paper's boundary.
 
 Each takes and returns channels-last arrays, holds its spectrum as a constant, and is
-differentiated by its own framework.
+differentiated by its own framework, with a hand-written adjoint where that does better.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -112,12 +113,22 @@ def _tensorflow_convolve(x: Any, green: Any, period: tuple[int, ...]) -> Any:
     return tf.custom_gradient(lambda x: (convolve(x), convolve))(x)
 
 
-def _numpy_style_convolve(fft: Any) -> Callable[..., Any]:
-    def convolve(x: Any, green: Any, period: tuple[int, ...]) -> Any:
-        axes = tuple(range(-len(period), 0))
-        return fft.irfftn(fft.rfftn(x, period, axes) * green, period, axes)
+def _numpy_style_convolve(fft: Any, x: Any, green: Any, period: tuple[int, ...]) -> Any:
+    axes = tuple(range(-len(period), 0))
+    return fft.irfftn(fft.rfftn(x, period, axes) * green, period, axes)
 
-    return convolve
+
+class _TorchConvolve(torch.autograd.Function):
+    """Its own adjoint. PyTorch's gradient of a real transform is a full complex one."""
+
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, green: torch.Tensor, period: tuple) -> torch.Tensor:
+        context.spectrum = green, period
+        return _numpy_style_convolve(torch.fft, x, green, period)
+
+    @staticmethod
+    def backward(context: Any, upstream: torch.Tensor) -> tuple:
+        return _numpy_style_convolve(torch.fft, upstream, *context.spectrum), None, None
 
 
 def _torch_pad(x: torch.Tensor, widths: list[tuple[int, int]]) -> torch.Tensor:
@@ -126,18 +137,18 @@ def _torch_pad(x: torch.Tensor, widths: list[tuple[int, int]]) -> torch.Tensor:
 
 TENSORFLOW = Framework(tf.constant, tf.transpose, tf.pad, tf.concat, _tensorflow_convolve)
 JAX = Framework(
-    jnp.asarray, jnp.transpose, jnp.pad, jnp.concatenate, _numpy_style_convolve(jnp.fft)
+    jnp.asarray, jnp.transpose, jnp.pad, jnp.concatenate, partial(_numpy_style_convolve, jnp.fft)
 )
-TORCH = Framework(
-    torch.tensor, torch.permute, _torch_pad, torch.cat, _numpy_style_convolve(torch.fft)
-)
+TORCH = Framework(torch.tensor, torch.permute, _torch_pad, torch.cat, _TorchConvolve.apply)
 
 
 # Each runner returns a call that waits for its results: the output and, if asked, the gradient of
 # the loss ‖output‖²/2.
 
 
-def run_tensorflow(function: Any, array: np.ndarray, backward: bool, xla: bool) -> Any:
+def run_tensorflow(
+    function: Any, array: np.ndarray, backward: bool, xla: bool, shape: tuple | None = None
+) -> Any:
     def step(x: tf.Tensor) -> tuple[tf.Tensor, ...]:
         if not backward:
             return (function(x),)
@@ -146,7 +157,8 @@ def run_tensorflow(function: Any, array: np.ndarray, backward: bool, xla: bool) 
             y = function(x)
         return y, tape.gradient(y, x, output_gradients=y)
 
-    x, traced = tf.constant(array), tf.function(step, jit_compile=xla, autograph=False)
+    x, signature = tf.constant(array), [tf.TensorSpec(shape or array.shape)]
+    traced = tf.function(step, signature, jit_compile=xla, autograph=False)
     return lambda: traced(x)
 
 
@@ -169,11 +181,24 @@ def run_torch(function: Any, array: np.ndarray, backward: bool) -> Any:
     return step
 
 
-def rivals(layer: str, array: np.ndarray, backward: bool) -> dict[str, Callable[[], Any]]:
+def rivals(
+    layer: str, array: np.ndarray, backward: bool, mix: np.ndarray | None
+) -> dict[str, Callable[[], Any]]:
     size = array.shape[1:-1]
+
+    def mixed(function: Any, framework: Framework) -> Any:
+        if mix is None:
+            return function
+        kernel, shape = framework.constant(mix), array.shape
+        reshape = tf.reshape if framework is TENSORFLOW else lambda x, shape: x.reshape(shape)
+        return lambda x: function(reshape(reshape(x, (-1, shape[-1])) @ kernel, shape))
+
+    def peer(framework: Framework) -> Any:
+        return mixed(real_fft(layer, size, framework), framework)
+
     return {
-        "literal": run_tensorflow(literal(layer, size), array, backward, xla=False),
-        "TF-XLA": run_tensorflow(real_fft(layer, size, TENSORFLOW), array, backward, xla=True),
-        "JAX": run_jax(real_fft(layer, size, JAX), array, backward),
-        "PyTorch": run_torch(real_fft(layer, size, TORCH), array, backward),
+        "literal": run_tensorflow(mixed(literal(layer, size), TENSORFLOW), array, backward, False),
+        "TF-XLA": run_tensorflow(peer(TENSORFLOW), array, backward, xla=True),
+        "JAX": run_jax(peer(JAX), array, backward),
+        "PyTorch": run_torch(peer(TORCH), array, backward),
     }

@@ -1,8 +1,9 @@
-"""The timer and the table that every benchmark uses."""
+"""The measures and the table that every benchmark uses."""
 
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 
 def median_times(
@@ -22,6 +23,16 @@ def median_times(
                 call()
                 samples[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(times) for name, times in samples.items()}
+
+
+def linux_megabytes(field: str) -> float:
+    """This process's resident memory: "VmRSS" is now, and "VmHWM" its peak."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def label(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))
 
 
 def print_header(*titles: str) -> None:

@@ -6,44 +6,45 @@ from typing import Any
 import keras
 from keras import ops
 
+TENSORFLOW, JAX, TORCH = (keras.backend.backend() == n for n in ("tensorflow", "jax", "torch"))
+if TENSORFLOW:
+    import tensorflow as tf
+if JAX:
+    import jax
+if TORCH:
+    import torch
+
 Tensor = Any
 TensorFunction = Callable[[Tensor], Tensor]
 
 
 def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Return `function` compiled with XLA, where the backend has it."""
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
+    if TENSORFLOW:
         return tf.function(function, jit_compile=True, autograph=False)
-    if keras.backend.backend() == "jax":
-        import jax
+    return jax.jit(function) if JAX else function
 
-        return jax.jit(function)
-    return function
+
+def forget_traces() -> None:
+    if JAX:  # A new `jit` of the same method would find the old trace while anything holds it.
+        jax.clear_caches()
+
+
+def in_tensorflow_graph() -> bool:
+    return TENSORFLOW and not tf.executing_eagerly()
 
 
 def in_xla(x: Tensor) -> bool:
     """Whether `x` is part of a program that XLA will compile whole."""
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
+    if TENSORFLOW:
         return tf.__internal__.get_enclosing_xla_context() is not None
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return isinstance(x, jax.core.Tracer)
-    return False
+    return JAX and isinstance(x, jax.core.Tracer)
 
 
-def on_cpu() -> bool:
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.default_backend() == "cpu"
-    import tensorflow as tf
-
-    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+def xla_targets_cpu() -> bool:
+    if TENSORFLOW:
+        return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+    return JAX and jax.default_backend() == "cpu"
 
 
 def fuse(function: TensorFunction, x: Tensor) -> Tensor:
@@ -52,105 +53,66 @@ def fuse(function: TensorFunction, x: Tensor) -> Tensor:
     XLA does such passes well, but is several times slower if it merges one with the reshape before
     a product, and its products are slower than TensorFlow's.
     """
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.lax.optimization_barrier(function(jax.lax.optimization_barrier(x)))
-    if keras.backend.backend() != "tensorflow":
-        return function(x)
-    import tensorflow as tf
-
-    if tf.executing_eagerly():
-        return function(x)
     if in_xla(x):
-        from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
-
-        barrier = tf.custom_gradient(lambda x: (optimization_barrier(x)[0], tf.identity))
-        return barrier(function(barrier(x)))
+        return _barrier(function(_barrier(x)))
+    if not in_tensorflow_graph():
+        return function(x)
     # Only a hint: converters, and TensorFlow without XLA, run the same graph op by op.
     with tf.xla.experimental.jit_scope():
         return function(x)
 
 
-def linear(function: TensorFunction, adjoint: TensorFunction, x: Tensor) -> Tensor:
-    """Return `function(x)` for a linear function, with `adjoint` as its backward pass."""
-    if keras.backend.backend() == "jax":
-        return function(x)  # JAX transposes linear code itself, and so keeps forward mode.
+def _barrier(x: Tensor) -> Tensor:
+    if JAX:
+        return jax.lax.optimization_barrier(x)
+    from tensorflow.compiler.tf2xla.python.xla import optimization_barrier
+
+    return tf.custom_gradient(lambda x: (optimization_barrier(x)[0], tf.identity))(x)
+
+
+def with_gradient(function: TensorFunction, backward: TensorFunction, x: Tensor) -> Tensor:
+    """Return `function(x)`, where `backward` turns the output's gradient into that of `x`."""
+    if JAX:
+        return function(x)  # JAX's own backward pass is good, and keeps forward mode.
 
     def forward(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
         y = function(x)
         shape = y.shape
-
-        def backward(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
-            if upstream is not None:  # PyTorch passes the gradient by name.
-                return adjoint(upstream)
-            import tensorflow as tf
-
-            # TensorFlow's may be sparse, or of unknown shape.
-            return adjoint(tf.ensure_shape(tf.convert_to_tensor(arguments[0]), shape))
-
-        return y, backward
+        if TORCH:
+            return y, lambda _, upstream: backward(upstream)
+        # TensorFlow's gradient may be sparse, or of unknown shape.
+        return y, lambda upstream: backward(tf.ensure_shape(tf.convert_to_tensor(upstream), shape))
 
     return ops.custom_gradient(forward)(x)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """A product in full precision, which is not JAX's default on accelerators."""
-    if keras.backend.backend() == "jax":
-        import jax
-
+    """A product in the precision of its factors, which JAX and PyTorch may otherwise lower."""
+    if JAX:
         return jax.numpy.matmul(a, b, precision="highest")
+    if TORCH and torch.amp.is_autocast_available(a.device.type):
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b
     return a @ b
 
 
 def to_complex(real: Tensor, imag: Tensor) -> Tensor:
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        return tf.complex(real, imag)
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.lax.complex(real, imag)
-    import torch
-
-    return torch.complex(real, imag)
+    return (tf if TENSORFLOW else jax.lax if JAX else torch).complex(real, imag)
 
 
-def pack(pairs: Tensor, copy: bool) -> Tensor:
-    """Read a last axis of two numbers as real and imaginary parts. XLA can only do so by `copy`."""
-    if copy or keras.backend.backend() != "tensorflow":
-        return fuse(lambda pairs: to_complex(pairs[..., 0], pairs[..., 1]), pairs)
-    return _bitcast(pairs, "complex128" if pairs.dtype == "float64" else "complex64")
-
-
-def unpack(z: Tensor, copy: bool) -> Tensor:
-    if copy or keras.backend.backend() != "tensorflow":
-        return fuse(lambda z: ops.stack([ops.real(z), ops.imag(z)], -1), z)
-    return _bitcast(z, z.dtype.real_dtype)
-
-
-def _bitcast(x: Tensor, dtype: Any) -> Tensor:
-    import tensorflow as tf
-
-    if tf.executing_eagerly():
-        return tf.bitcast(x, dtype)
-    with tf.xla.experimental.jit_scope(compile_ops=False):
-        return tf.bitcast(x, dtype)
+def cast_memory(x: Tensor) -> Tensor:
+    """In a TensorFlow graph, read pairs as complex numbers or the reverse, with no copy."""
+    complex_dtype = tf.complex128 if x.dtype == tf.float64 else tf.complex64
+    with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA cannot.
+        return tf.bitcast(x, x.dtype.real_dtype if x.dtype.is_complex else complex_dtype)
 
 
 def fft(z: Tensor, inverse: bool = False) -> Tensor:
     """Transform all axes but the first. `keras.ops` has no 3-D or complex form."""
-    rank, prefix = len(z.shape) - 1, "i" if inverse else ""
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        return getattr(tf.signal, f"{prefix}fft{rank}d" if rank > 1 else f"{prefix}fft")(z)
-    if keras.backend.backend() == "jax":
-        from jax.numpy import fft as library
-    else:
-        from torch import fft as library
-
-        if not len(z):
-            return z  # MKL refuses an empty batch.
-    return getattr(library, f"{prefix}fftn")(z, None, tuple(range(1, rank + 1)))
+    rank, name = len(z.shape) - 1, "ifft" if inverse else "fft"
+    if TENSORFLOW:
+        return getattr(tf.signal, f"{name}{rank}d" if rank > 1 else name)(z)
+    if TORCH and not len(z):
+        return z  # MKL refuses an empty batch.
+    library = jax.numpy.fft if JAX else torch.fft
+    return getattr(library, f"{name}n")(z, None, tuple(range(1, rank + 1)))

@@ -43,7 +43,7 @@ class StrengthScheduler(keras.callbacks.Callback):
                 f"Received: strength={strength!r}, orthogonality={orthogonality!r}"
             )
         # A JAX step sees no variables but the model's, so there the strengths stay constants.
-        self._use_variables = keras.backend.backend() != "jax"
+        self._use_variables = not backend.JAX
 
     def on_train_begin(self, logs: dict | None = None) -> None:
         self._scheduled = self._find_strengths()

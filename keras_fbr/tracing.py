@@ -2,16 +2,13 @@
 
 import keras
 
+from keras_fbr import backend
 from keras_fbr.kernels import walk
 
 
 def retrace(model: keras.Layer) -> None:
     """Renew the steps of a model and of those within it. Unlike `compile`, this keeps all state."""
-    if keras.backend.backend() == "jax":
-        import jax
-
-        # A new `jit` of the same method would find the old trace while anything holds on to it.
-        jax.clear_caches()
+    backend.forget_traces()
     for *_, layer in walk(model):
         if getattr(layer, "train_function", None) is not None:
             layer.make_train_function(force=True)

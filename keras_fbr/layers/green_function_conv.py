@@ -8,7 +8,7 @@ from keras import ops
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
 from keras_fbr.poisson.maps import Shape
-from keras_fbr.poisson.operators import IMAGE_AND_GRADIENT, POTENTIAL, SOLVE
+from keras_fbr.poisson.operators import POTENTIAL, SOLVE
 from keras_fbr.poisson.solver import Solver
 
 
@@ -66,27 +66,19 @@ class GreenFunctionConv(keras.Layer):
     def build(self, input_shape: Shape) -> None:
         size, channels = maps.split_shape("inputs", input_shape, self.data_format)
         self._solver.check_size(size)
-        only_constants = self.boundary != "dirichlet" and not self._solver.zeros
-        if only_constants and set(size) == {1} and self.operator.source is not IMAGE_AND_GRADIENT:
-            raise ValueError(
-                f"The solve of `{self.name}` is zero for every input: a single pixel holds only "
-                "the constant term, which this boundary drops. Put the layer before the last "
-                f"pooling. Received: a map of size {size}, boundary={self.boundary!r}, "
-                f"padding={self.padding}"
-            )
         self._build_channels(len(size), channels)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         maps.split_shape("inputs", inputs.shape, self.data_format)
         x = maps.to_solver(inputs, self.data_format, self.compute_dtype)
-        y = self._transform(x, portable=not training)
+        y = self._transform(x, bool(training))
         return maps.from_solver(ops.cast(y, self._output_dtype), self.data_format)
 
     def _build_channels(self, rank: int, channels: int) -> None:
         """Check the channels and create weights for them. The solve alone takes any number."""
 
-    def _transform(self, x: Tensor, portable: bool) -> Tensor:
-        return self._solver(x, portable)
+    def _transform(self, x: Tensor, training: bool) -> Tensor:
+        return self._solver(x, training)
 
     @property
     def _output_dtype(self) -> str:
@@ -94,6 +86,7 @@ class GreenFunctionConv(keras.Layer):
         return "float32" if overflows else self.compute_dtype
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
+        maps.split_shape("inputs", input_shape, self.data_format)
         return tuple(input_shape)
 
     def compute_output_spec(self, inputs: Tensor, training: bool | None = None) -> Tensor:

@@ -81,10 +81,10 @@ class MixedSolve(GreenFunctionConv):
                 autocast=False,
             )
 
-    def _transform(self, x: Tensor, portable: bool) -> Tensor:
+    def _transform(self, x: Tensor, training: bool) -> Tensor:
         if self.channels in (None, x.shape[-1]):
-            return self._solver(self._mix(x), portable)
-        solved = self._solver(self._mix(x[..., : self.channels]), portable)
+            return self._solver(self._mix(x), training)
+        solved = self._solver(self._mix(x[..., : self.channels]), training)
         return ops.concatenate([solved, x[..., self.channels :]], -1)
 
     def _mix(self, x: Tensor) -> Tensor:

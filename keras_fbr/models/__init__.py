@@ -2,5 +2,6 @@
 
 from keras_fbr.models.inception_network import inception
 from keras_fbr.models.plain_networks import baseline_cnn, mnist_cnn
+from keras_fbr.models.resnet import resnet50
 
-__all__ = ["baseline_cnn", "inception", "mnist_cnn"]
+__all__ = ["baseline_cnn", "inception", "mnist_cnn", "resnet50"]

@@ -1,6 +1,6 @@
 """Checks of the arguments that every factory takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import keras
 
@@ -8,21 +8,26 @@ from keras_fbr.arguments import check_integer
 from keras_fbr.backend import Tensor
 
 
-def image_input(input_shape: Sequence[int | None], classes: int, smallest: int) -> Tensor:
+def image_input(
+    input_shape: Iterable[int | None], classes: int, smallest: int, flattens: bool = True
+) -> Tensor:
     """Return the input of a classifier whose pooling needs `smallest` pixels a side."""
     check_integer("classes", classes, minimum=1)
-    if not isinstance(input_shape, tuple | list) or len(input_shape) != 3:
-        raise ValueError(
-            "`input_shape` must hold height, width and channels, such as (28, 28, 1). "
-            f"Received: input_shape={input_shape}"
-        )
-    sides = input_shape[1:] if channel_axis() == 1 else input_shape[:2]
+    shape = tuple(input_shape) if isinstance(input_shape, Iterable) else ()
+    first = channel_axis() == 1
+    order = "channels, height and width" if first else "height, width and channels"
+    received = f"Received: input_shape={input_shape}"
+    if len(shape) != 3 or not shape[0 if first else 2]:
+        raise ValueError(f"`input_shape` must hold {order}. {received}")
+    sides = shape[1:] if first else shape[:2]
+    if flattens and None in sides:
+        raise ValueError(f"`input_shape` must be known, since this model flattens. {received}")
     if any(side is not None and side < smallest for side in sides):
         raise ValueError(
-            f"`input_shape` must be at least {smallest} pixels a side, because this model pools "
-            f"by that factor. Resize the images. Received: input_shape={input_shape}"
+            f"`input_shape` must be at least {smallest} pixels a side, because this model pools by "
+            f"that factor. Keras's image data format reads it as {order}. {received}"
         )
-    return keras.Input(tuple(input_shape), name="image")
+    return keras.Input(shape, name="image")
 
 
 def channel_axis() -> int:

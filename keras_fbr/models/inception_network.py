@@ -42,7 +42,7 @@ def inception(
             "`gid` must be True, False or a function that makes a new layer for each module, "
             f"such as `lambda: GID(mix='scale')`. Received: gid={gid!r}"
         )
-    x = images = image_input(input_shape, classes, smallest=4)
+    x = images = image_input(input_shape, classes, smallest=4, flattens=head == "flatten")
     for number, filters in enumerate((16, 32), start=1):
         x = _module(x, filters, f"module{number}")
         if gid:

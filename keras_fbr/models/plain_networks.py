@@ -1,6 +1,7 @@
 """The two plain CNNs of the FBR paper (Ayyoubzadeh and Wu, arXiv:1907.11110)."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import keras
 from keras import layers
@@ -45,8 +46,13 @@ def baseline_cnn(
     (None, 10)
     """
     check_integer("first_kernel_size", first_kernel_size, minimum=1)
-    if not 0 < width < float("inf"):
-        raise ValueError(f"`width` must be a positive number. Received: width={width}")
+    if not isinstance(width, Real) or not 0 < width < float("inf"):
+        raise ValueError(f"`width` must be a positive number. Received: width={width!r}")
+    if small_kernels and first_kernel_size != 7:
+        raise ValueError(
+            "`small_kernels` makes every kernel 3×3, so leave `first_kernel_size` out. "
+            f"Received: first_kernel_size={first_kernel_size}"
+        )
     sizes = [3] * 6 if small_kernels else [first_kernel_size, 7, 5, 5, 3, 3]
     x = images = image_input(input_shape, classes, smallest=32 if extra_pools else 8)
     for number, size in enumerate(sizes, start=1):

@@ -33,7 +33,7 @@ def resnet50(
     """
     model = keras.applications.ResNet50(
         weights=None,
-        input_tensor=image_input(input_shape, classes, smallest=32),
+        input_tensor=image_input(input_shape, classes, smallest=32, flattens=False),
         input_shape=tuple(input_shape),
         classes=classes,
         classifier_activation=None,

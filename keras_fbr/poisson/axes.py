@@ -51,18 +51,16 @@ class Axis(ABC):
     def count(self, stop: Tensor) -> Tensor:
         return self.xp.arange(stop, dtype="float64")
 
-    @property
-    def length(self) -> Tensor:
-        """The period as a float."""
-        return self.xp.array(self.period, dtype="float64")
+    def as_float(self, length: Tensor) -> Tensor:
+        return float(length) if self.known else ops.array(length, dtype="float64")
 
     def angles(self, modes: Tensor) -> Tensor:
-        return modes * (2 * math.pi) / self.length
+        return modes * (2 * math.pi) / self.as_float(self.period)
 
     def eigenvalues(self, modes: Tensor) -> Tensor:
         """Eigenvalues of the stencil (-1, 2, -1)."""
         # Whole periods are dropped first, so that the constant mode gives exactly 0.
-        return 4 * self.xp.sin(self.angles(modes % self.length) / 2) ** 2
+        return 4 * self.xp.sin(self.angles(modes % self.as_float(self.period)) / 2) ** 2
 
     def basis(self, beyond: Sequence[int] = ()) -> Tensor:
         """Orthonormal eigenvectors in rows, at the pixels and at offsets `beyond` their end."""
@@ -71,7 +69,7 @@ class Axis(ABC):
         waves = waves / self.xp.sqrt(self.xp.sum(waves * waves, axis=1, keepdims=True))
         if not beyond:
             return waves[:, : self.size]
-        extra = [waves[:, self.size + offset, None] for offset in beyond]
+        extra = [waves[:, self.size :][:, offset : offset + 1] for offset in beyond]
         return self.xp.concatenate([waves[:, : self.size], *extra], axis=1)
 
     @property

@@ -1,8 +1,12 @@
 """What `method="auto"` chooses."""
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
+from keras_fbr import backend
+from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis
 
 # Up to here, models export to runtimes that have no FFT.
@@ -17,29 +21,28 @@ PRODUCT_COST = 0.0135  # For each point of the axis.
 FFT_COST = 2.0
 FACTOR_COST = 0.028  # For each unit of the largest prime factor of the transform's length...
 BLUESTEIN_COST = 2.5  # ...until the FFT changes to Bluestein's algorithm.
+USUAL_FACTOR_COST = 0.5  # For a length that is not known yet.
 
 
-def choose_method(axes: Sequence[Axis], channels: int, portable: bool) -> str:
-    if not all(axis.known for axis in axes):
-        return "fft"
-    side = max(axis.size for axis in axes)
-    if portable and side <= PORTABLE_SIDE:
-        return "matrix"
-    if side <= AUTO_MATRIX_SIDE and _matrix_cost(axes) < _fft_cost(axes, channels):
-        return "matrix"
-    return "fft"
+def takes_matrix(axes: Sequence[Axis], channels: int, portable: bool) -> Tensor:
+    """Return a bool, or a tensor of one if a size is unknown until run time."""
+    known = all(axis.known for axis in axes)
+    if known and portable and max(axis.size for axis in axes) <= PORTABLE_SIDE:
+        return True
+    if not known and backend.JAX:
+        return True  # JAX cannot export an FFT of unknown length.
+    sizes = [axis.as_float(axis.size) for axis in axes]
+    matrix = math.prod(sizes) * sum(MATRIX_COST + PRODUCT_COST * size for size in sizes)
+    factor_costs = _factor_costs(axes, channels) if known else [USUAL_FACTOR_COST] * len(axes)
+    points = math.prod(axis.as_float(axis.period) for axis in axes)
+    fft = points * sum(FFT_COST + cost for cost in factor_costs)
+    return reduce(operator.and_, [size <= AUTO_MATRIX_SIDE for size in sizes], matrix < fft)
 
 
-def _matrix_cost(axes: Sequence[Axis]) -> float:
-    points = math.prod(axis.size for axis in axes)
-    return points * sum(MATRIX_COST + PRODUCT_COST * axis.size for axis in axes)
-
-
-def _fft_cost(axes: Sequence[Axis], channels: int) -> float:
-    *columns, row = periods = [axis.period for axis in axes]
+def _factor_costs(axes: Sequence[Axis], channels: int) -> list[float]:
+    *columns, row = (axis.period for axis in axes)
     factors = map(_largest_prime_factor, [*columns, row * channels])
-    costs = [FFT_COST + min(FACTOR_COST * factor, BLUESTEIN_COST) for factor in factors]
-    return math.prod(periods) * sum(costs)
+    return [min(FACTOR_COST * factor, BLUESTEIN_COST) for factor in factors]
 
 
 def _largest_prime_factor(number: int) -> int:

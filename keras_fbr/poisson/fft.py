@@ -16,6 +16,7 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, spectrum_tensor
+from keras_fbr.poisson.context import Context
 
 # XLA's FFT for the CPU stays on the calling thread below this many numbers, and for a single row.
 ONE_THREAD_SIZE = 2**15
@@ -29,27 +30,23 @@ def fft_in_pieces(z: Tensor, inverse: bool = False) -> Tensor:
     """
     for _ in z.shape[1:]:
         z = ops.moveaxis(z, 1, -1)
-        shape = ops.shape(z)
-        rows, length = math.prod(shape[:-1]), shape[-1]
-        maximum = max if isinstance(length, int) else ops.maximum
-        pieces = rows // maximum((ONE_THREAD_SIZE - 1) // length, 1) + 1
-        z = ops.pad(ops.reshape(z, (rows, length)), [(0, -rows % pieces), (0, 0)])
-        z = ops.map(partial(backend.fft, inverse=inverse), ops.reshape(z, (pieces, -1, length)))
-        z = ops.reshape(ops.reshape(z, (-1, length))[:rows], shape)
+        *others, length = size = ops.shape(z)[1:]
+        rows = math.prod(others)
+        # One row, or fewer numbers than the limit. Unknown sizes have no `max`.
+        most_rows = 1 + (ONE_THREAD_SIZE - 1) // (2 * length)
+        pieces = 1 + rows // most_rows
+        each = (rows + pieces - 1) // pieces
+        z = ops.pad(ops.reshape(z, (-1, rows, length)), [(0, 0), (0, pieces * each - rows), (0, 0)])
+        z = ops.map(partial(backend.fft, inverse=inverse), ops.reshape(z, (-1, each, length)))
+        z = ops.reshape(ops.reshape(z, (-1, pieces * each, length))[:, :rows], (-1, *size))
     return z
 
 
 class FFTMethod:
     """Inverts minus the Laplacian on a grid of `channels` channels."""
 
-    def __init__(
-        self, axes: Sequence[Axis], channels: int, dtype: str, portable: bool, in_xla: bool
-    ) -> None:
-        self.axes, self.channels, self.dtype = axes, channels, dtype
-        self.fft = fft_in_pieces if in_xla and backend.on_cpu() else backend.fft
-        self.plain = portable and not in_xla
-        # An exported graph may be given to XLA later.
-        self.copy = portable or in_xla
+    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str, context: Context) -> None:
+        self.axes, self.channels, self.dtype, self.context = axes, channels, dtype, context
         width = axes[-1]
         known = all(axis.known for axis in axes)
         even_rows = channels % 2 == 0 or (known and width.period % 2 == 0)
@@ -70,16 +67,18 @@ class FFTMethod:
         return x[(slice(None), *window)][..., : self.channels]
 
     def invert(self, x: Tensor) -> Tensor:
-        if self.plain:
-            return self._invert(x)
-        # Higher derivatives could pass neither a cast of memory nor the loop over pieces.
-        return backend.linear(self._invert, self.invert, x)
+        if self.context.native or self.context.xla_on_cpu:
+            # Higher derivatives could pass neither a cast of memory nor the loop over pieces.
+            return backend.with_gradient(self._invert, self.invert, x)
+        return self._invert(x)
 
     def _invert(self, x: Tensor) -> Tensor:
+        native = self.context.native
+        fft = fft_in_pieces if self.context.xla_on_cpu else backend.fft
         pairs = ops.reshape(x, (-1, *self.periods[:-1], self.row_length, 2))
-        z = self.fft(backend.pack(pairs, self.copy))
-        z = self.fft(backend.fuse(self._multiply, z), inverse=True)
-        pairs = backend.unpack(z, self.copy)
+        z = backend.cast_memory(pairs) if native else backend.fuse(_pack, pairs)
+        z = fft(backend.fuse(self._multiply, fft(z)), inverse=True)
+        pairs = backend.cast_memory(z) if native else backend.fuse(_unpack, z)
         return ops.reshape(pairs, (-1, *self.periods, self.stride))
 
     def _multiply(self, z: Tensor) -> Tensor:
@@ -87,17 +86,38 @@ class FFTMethod:
         eigenvalues = [axis.eigenvalues(axis.count(axis.period)) for axis in leading]
         modes = width.count(self.row_length)
         low = spectrum_tensor([*eigenvalues, width.eigenvalues(modes)], self.dtype)
-        real, imag = ops.real(z), ops.imag(z)
         if self.stride % 2 == 0:
-            return backend.to_complex(real * low, imag * low)
-        # With an odd stride the two halves of the row's spectrum differ. Separating the even and
-        # odd samples, filtering and packing them again mixes each frequency with its opposite.
+            return backend.to_complex(ops.real(z) * low, ops.imag(z) * low)
         high = spectrum_tensor([*eigenvalues, width.eigenvalues(modes + len(modes))], self.dtype)
-        angles = modes * math.pi / len(modes)
-        sin, cos = (ops.convert_to_tensor(f(angles), self.dtype) for f in (np.sin, np.cos))
-        own, other = (low + high) / 2 - (low - high) / 2 * sin, (low - high) / 2 * cos
-        for axis, count in enumerate(z.shape[1:], start=1):
-            z = ops.take(z, -np.arange(count) % count, axis)
-        return backend.to_complex(
-            own * real + other * ops.imag(z), own * imag + other * ops.real(z)
-        )
+        return _multiply_halves(z, low, high)
+
+
+def _multiply_halves(z: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Filter real rows, packed in `z` by even and odd samples, whose two half spectra differ.
+
+    Each half is formed before it is multiplied. Merging the factors instead would leak the
+    rounding error of the lowest frequencies, which is amplified, into the highest.
+    """
+    opposite = z
+    for axis, count in enumerate(z.shape[1:], start=1):
+        opposite = ops.take(opposite, -np.arange(count) % count, axis)
+    angles = np.pi * np.arange(z.shape[-1]) / z.shape[-1]
+    cos, sin = (ops.convert_to_tensor(f(angles), ops.dtype(low)) for f in (np.cos, np.sin))
+
+    # Pairs of real and imaginary parts, at twice their size.
+    a, b, c, d = ops.real(z), ops.imag(z), ops.real(opposite), ops.imag(opposite)
+    even: tuple[Tensor, ...] = a + c, b - d
+    odd: tuple[Tensor, ...] = cos * (b + d) + sin * (c - a), cos * (c - a) - sin * (b + d)
+    halves = [(low * (e + o), high * (e - o)) for e, o in zip(even, odd, strict=True)]
+    even = tuple(lower + upper for lower, upper in halves)
+    odd = tuple(lower - upper for lower, upper in halves)
+    real, imag = even[0] - cos * odd[1] - sin * odd[0], even[1] + cos * odd[0] - sin * odd[1]
+    return backend.to_complex(real / 4, imag / 4)
+
+
+def _pack(pairs: Tensor) -> Tensor:
+    return backend.to_complex(pairs[..., 0], pairs[..., 1])
+
+
+def _unpack(z: Tensor) -> Tensor:
+    return ops.stack([ops.real(z), ops.imag(z)], -1)

@@ -1,7 +1,8 @@
 """Gradient, divergence and solve, for losses and image editing.
 
 Each takes a batch of maps (rank 4) or volumes (rank 5), and returns float64 for float64 input and
-float32 otherwise. Arguments mean what they mean for `GreenFunctionConv`.
+float32 otherwise (on JAX and PyTorch, float64 needs Keras's 64-bit mode). Arguments mean what they
+mean for `GreenFunctionConv` outside training.
 """
 
 from collections.abc import Callable
@@ -159,6 +160,11 @@ def _on_maps(
     data_format: str | None,
 ) -> Tensor:
     data_format = maps.resolve_data_format(data_format)
+    if keras.backend.is_keras_tensor(x):
+        raise ValueError(
+            f"`{name}` must hold values. In a Functional model, use one of the layers, or call "
+            f"this function inside a layer of your own. Received: {x}"
+        )
     x = ops.convert_to_tensor(x)
     size, channels = maps.split_shape(name, x.shape, data_format)
     subject, cure = f"The number of channels of `{name}`", "`gradient` makes such a field."

@@ -23,10 +23,11 @@ def resolve_data_format(data_format: str | None) -> str:
 
 def split_shape(name: str, shape: Shape, data_format: str) -> tuple[Shape, int]:
     """Return the spatial size and the number of channels."""
-    if len(shape) not in (4, 5):
+    # A TensorFlow shape of unknown rank is false.
+    if not shape or len(shape) not in (4, 5):
         raise ValueError(
-            f"`{name}` must have rank 4 (a batch of maps) or 5 (a batch of volumes). Add the batch "
-            f"or channel axis if one is missing. Received: rank {len(shape)}, shape {tuple(shape)}"
+            f"`{name}` must be one tensor of rank 4 (a batch of maps) or 5 (a batch of volumes). "
+            f"Add the batch or channel axis if one is missing. Received: shape {shape}"
         )
     first = data_format == "channels_first"
     size, channels = (shape[2:], shape[1]) if first else (shape[1:-1], shape[-1])
@@ -35,6 +36,8 @@ def split_shape(name: str, shape: Shape, data_format: str) -> tuple[Shape, int]:
             f"`{name}` must have a known, positive number of channels. "
             f"Received: shape {tuple(shape)} with data_format={data_format!r}"
         )
+    if any(isinstance(n, int) and n == 0 for n in size):
+        raise ValueError(f"`{name}` must have at least one pixel. Received: shape {tuple(shape)}")
     return tuple(size), channels
 
 
@@ -48,6 +51,8 @@ def check_blocks(subject: str, channels: int, rank: int, blocks: int, cure: str)
 
 def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
     """Return `x` channels-last, in float64 if `dtype` is that and otherwise in float32."""
+    if "complex" in ops.dtype(x):
+        raise ValueError(f"Maps must be real: make each part a channel. Received: {ops.dtype(x)}")
     # The conversion caps float64 where Keras's 64-bit mode is off, as every later op would.
     x = ops.convert_to_tensor(ops.cast(x, "float64" if dtype == "float64" else "float32"))
     rank = len(x.shape)

@@ -23,10 +23,15 @@ class MatrixMethod:
     """
 
     def __init__(
-        self, axes: Sequence[Axis], beyond: Sequence[int], channels: int, dtype: str, portable: bool
+        self,
+        axes: Sequence[Axis],
+        beyond: Sequence[int],
+        channels: int,
+        dtype: str,
+        exportable: bool,
     ) -> None:
         self.axes, self.beyond = tuple(axes), tuple(beyond)
-        self.channels, self.dtype, self.portable = channels, dtype, portable
+        self.channels, self.dtype, self.exportable = channels, dtype, exportable
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
         self.by_lines = all(axis.known for axis in axes) and (
@@ -61,7 +66,7 @@ class MatrixMethod:
     def _multiply(self, matrix: Tensor, x: Tensor, index: int) -> Tensor:
         """Multiply along axis `index`. The axes before it hold modes."""
         # The first axis is faster as a product of rank 2, which crashes LiteRT's converter.
-        outer = [math.prod(self.modes[:index])] if index or self.portable else []
+        outer = [math.prod(self.modes[:index])] if index or self.exportable else []
         return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
 
     def _invert_lines(self, x: Tensor) -> Tensor:

@@ -9,12 +9,13 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import make_axis
-from keras_fbr.poisson.choice import MAX_MATRIX_SIDE, choose_method
+from keras_fbr.poisson.axes import Axis, make_axis
+from keras_fbr.poisson.choice import MAX_MATRIX_SIDE, takes_matrix
+from keras_fbr.poisson.context import Context
 from keras_fbr.poisson.fft import FFTMethod
 from keras_fbr.poisson.grid import Grid
 from keras_fbr.poisson.matrix import MatrixMethod
-from keras_fbr.poisson.operators import POTENTIAL, Operator
+from keras_fbr.poisson.operators import IMAGE_AND_GRADIENT, POTENTIAL, Operator
 
 MAX_PADDING = 256
 
@@ -48,48 +49,65 @@ class Solver:
         """The padding in effect."""
         return int(self.padding) if self.boundary == "padded" else 0
 
-    def check_size(self, size: tuple[int | None, ...]) -> None:
-        if 0 in size:
-            raise ValueError(f"Maps must have at least one pixel. Received: a map of size {size}")
-        if self.method == "matrix" and any(n and n > MAX_MATRIX_SIDE for n in size):
+    def check_size(self, size: tuple[Tensor, ...]) -> None:
+        known = [n for n in size if isinstance(n, int)]
+        if self.method == "matrix" and max(known, default=0) > MAX_MATRIX_SIDE:
             raise ValueError(
                 f"`method='matrix'` takes at most {MAX_MATRIX_SIDE} pixels a side. "
                 f"Use 'auto' or 'fft'. Received: a map of size {size}"
             )
+        only_constant = self.boundary != "dirichlet" and not self.zeros and known == [1] * len(size)
+        if only_constant and self.operator.source is not IMAGE_AND_GRADIENT:
+            raise ValueError(
+                "The solve is zero for every input: a single pixel holds only the constant term, "
+                "which this boundary drops. Solve before the last pooling. Received: a map of "
+                f"size {size}, boundary={self.boundary!r}, padding={self.padding}"
+            )
 
-    def __call__(self, x: Tensor, portable: bool = False) -> Tensor:
-        """With `portable`, "auto" keeps to operations that every runtime has, where it can."""
+    def __call__(self, x: Tensor, training: bool = False) -> Tensor:
         self.check_size(tuple(x.shape[1:-1]))
-        # Asked once, because the backward pass may be traced outside the forward pass's context.
-        plan = partial(self._plan, portable, backend.in_xla(x))
+        run = partial(self._run, Context.of(x, training))
+        # The operator is linear, so its backward pass is its adjoint and stores nothing.
+        forward, backward = partial(run, self.operator), partial(run, self.operator.adjoint)
+        return backend.with_gradient(forward, backward, x)
 
-        def run(operator: Operator, x: Tensor) -> Tensor:
-            grid, method = plan(operator, x)
-            source = backend.fuse(lambda x: method.arrange(operator.source.write(grid, x)), x)
-            solution = method.invert(source)
-            return backend.fuse(lambda u: operator.read(grid, method.restore(u), x), solution)
-
-        return backend.linear(partial(run, self.operator), partial(run, self.operator.adjoint), x)
-
-    def _plan(
-        self, portable: bool, in_xla: bool, operator: Operator, x: Tensor
-    ) -> tuple[Grid, FFTMethod | MatrixMethod]:
+    def _run(self, context: Context, operator: Operator, x: Tensor) -> Tensor:
         axes = [make_axis(n, self.boundary, self.zeros) for n in ops.shape(x)[1:-1]]
-        rank, dtype = len(axes), keras.backend.standardize_dtype(x.dtype)
-        channels = x.shape[-1] // operator.source.block_count(rank)
-        name = self.method
-        if name == "auto":
-            # The FFT in pieces is slower than the products over the whole portable range.
-            name = choose_method(axes, channels, portable or (in_xla and backend.on_cpu()))
-        method: FFTMethod | MatrixMethod
-        if name == "fft":
-            margin, corner = 2 * self.zeros, -self.zeros
-            method = FFTMethod(axes, channels, dtype, portable, in_xla)
-        else:
-            # Of the padding, only the point after the last pixel and the corner are ever used.
-            used = [0] * operator.takes_differences + [self.zeros] * (POTENTIAL in operator)
-            beyond = used if self.zeros else []
-            margin, corner = len(beyond), -1 if beyond else 0
-            method = MatrixMethod(axes, beyond, channels, dtype, portable)
-        wraps = self.boundary == "padded"
-        return Grid(rank, margin, wraps, corner if wraps else None), method
+        channels = x.shape[-1] // operator.source.block_count(len(axes))
+        dtype = keras.backend.standardize_dtype(x.dtype)
+
+        def by_fft() -> Tensor:
+            # The grid is the whole ring, on which the corner lies `zeros` points before the end.
+            grid = self._grid(axes, margin=2 * self.zeros, corner=-self.zeros)
+            return _apply(operator, grid, FFTMethod(axes, channels, dtype, context), x)
+
+        def by_matrix() -> Tensor:
+            beyond = self._padding_in_use()
+            grid = self._grid(axes, margin=len(beyond), corner=-1 if beyond else 0)
+            method = MatrixMethod(axes, beyond, channels, dtype, context.exportable)
+            return _apply(operator, grid, method, x)
+
+        matrix = self.method == "matrix"
+        if self.method == "auto":
+            matrix = takes_matrix(axes, channels, context.exportable or context.xla_on_cpu)
+        if isinstance(matrix, bool):
+            return by_matrix() if matrix else by_fft()
+        return ops.cond(matrix, by_matrix, by_fft)
+
+    def _padding_in_use(self) -> list[int]:
+        """Offsets past the last pixel: differences reach the first, and potentials the corner."""
+        offsets = []
+        if self.zeros and self.operator.takes_differences:
+            offsets.append(0)
+        if self.zeros and POTENTIAL in self.operator:
+            offsets.append(self.zeros)
+        return offsets
+
+    def _grid(self, axes: list[Axis], margin: int, corner: int) -> Grid:
+        padded = self.boundary == "padded"
+        return Grid(len(axes), margin, wraps=padded, corner=corner if padded else None)
+
+
+def _apply(operator: Operator, grid: Grid, method: FFTMethod | MatrixMethod, x: Tensor) -> Tensor:
+    source = backend.fuse(lambda x: method.arrange(operator.source.write(grid, x)), x)
+    return backend.fuse(lambda u: operator.read(grid, method.restore(u), x), method.invert(source))

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -95,13 +95,8 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
 
 def _gram(matrix: Any) -> Any:
     """`WᵀW`, whose backward pass takes one product where the automatic one takes two."""
-
-    def forward(w: Any) -> tuple[Any, Callable]:
-        def backward(*arguments: Any, upstream: Any = None) -> Any:
-            # PyTorch passes the inputs too, and the gradient by name.
-            gradient = arguments[0] if upstream is None else upstream
-            return backend.matmul(w, gradient + ops.transpose(gradient))
-
-        return backend.matmul(ops.transpose(w), w), backward
-
-    return ops.custom_gradient(forward)(matrix)
+    return backend.with_gradient(
+        lambda w: backend.matmul(ops.transpose(w), w),
+        lambda gradient: backend.matmul(matrix, gradient + ops.transpose(gradient)),
+        matrix,
+    )

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 from keras_fbr import GI, GID, GIS, LI
+from tests.green import oracles
 from tests.green.cases import METHODS, OPERATORS, inputs, noise, unmixed
 from tests.support import assert_close, gradient, run_python, value_and_gradient
 
@@ -41,6 +42,18 @@ def test_unknown_sizes_equal_known_ones(name, boundary, padding, declared, sizes
     for x in batches:
         for actual, expected in zip(graph(x), output_and_gradient(layer, x), strict=True):
             assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("declared", [(None, None), (3, None)])
+def test_auto_chooses_at_run_time_and_refuses_no_size(declared):
+    layer = GID(mix=None)
+    signature = [tf.TensorSpec((None, *declared, 2))]
+    graph = tf.function(lambda x: output_and_gradient(layer, x), signature, autograph=False)
+    # Matrices for the second width would take 100 GB.
+    for x in (noise(2, 3, 9, 2), noise(1, 3, 120_000, 2)):
+        y = oracles.layer("GID", x, pad=4)
+        assert_close(graph(x)[0], y, 1e-3)
+        assert_close(graph(x)[1], oracles.layer("GID", 2 * y, pad=4), 1e-3)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -76,7 +89,6 @@ def test_gradient_penalty_with_the_tape_outside_the_graph(jit_compile, method):
         ((256, 256), True, True),
         ((256, 256), False, False),
         ((512, 512), False, True),
-        ((None, 28), False, True),
     ],
 )
 def test_auto_is_portable_outside_training(size, training, uses_fft):

@@ -176,8 +176,8 @@ def test_float64_runs_where_keras_caps_it_at_32_bits():
         (lambda: GID(filters=5), (8, 8, 4), "`filters` must be a multiple of 2"),
         (lambda: GID(channels=3), (8, 8, 4), "`channels` must be a multiple of 2"),
         (lambda: GID(channels=6), (8, 8, 4), "at most the input's 4"),
-        (GID, (8, 4), "rank 4.*Received: rank 3"),
-        (GreenFunctionConv, (2, 2, 2, 2, 2), "rank 4.*Received: rank 6"),
+        (GID, (8, 4), "rank 4.*Received: shape \\(None, 8, 4\\)"),
+        (GreenFunctionConv, (2, 2, 2, 2, 2), "rank 4"),
         (LI, (8, 8, None), "known, positive number of channels"),
         (lambda: GID(boundary="neumann"), (1, 1, 2), "zero for every input"),
         (lambda: GreenFunctionConv(padding=0), (1, 1, 1, 2), "zero for every input"),
@@ -203,3 +203,26 @@ def test_bad_input_is_named(make, shape, message):
 def test_gis_of_one_pixel_is_its_image():
     x = noise(2, 1, 1, 3)
     assert_close(unmixed("GIS", boundary="neumann")(x), x[..., :1])
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(("size", "method"), [((6, 5), "fft"), ((None, None), "auto")])
+def test_exports_from_this_backend(size, method, tmp_path):
+    if keras.backend.backend() == "torch":
+        pytest.skip("Keras needs torch-xla to write a SavedModel from PyTorch")
+    import tensorflow as tf
+
+    model = keras.Sequential([keras.Input((*size, 4)), GID(method=method), GI()])
+    model.export(tmp_path / "served", verbose=False)
+    served, x = tf.saved_model.load(tmp_path / "served"), noise(3, 6, 5, 4)
+    assert_close(served.serve(x).numpy(), model(x))
+
+
+@pytest.mark.core
+@pytest.mark.skipif(keras.backend.backend() != "torch", reason="only PyTorch has autocast")
+def test_torch_autocast_does_not_reach_the_solve():
+    import torch
+
+    x = 1000 * inputs("LI", (64, 64))
+    with torch.autocast("cpu", dtype=torch.float16):
+        assert_close(LI(mix=None, method="matrix")(x), oracles.layer("LI", x, pad=4))

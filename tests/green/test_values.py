@@ -1,5 +1,6 @@
 """Both methods against independent references."""
 
+import keras
 import numpy as np
 import pytest
 
@@ -79,6 +80,12 @@ def test_gradient_is_the_forward_difference_and_divergence_minus_its_transpose(s
     assert np.sum(divergence * image) == pytest.approx(-np.sum(field * expected), rel=1e-4)
 
 
+@pytest.mark.parametrize("solves", [1, 2])
+def test_gid_stays_accurate_on_a_long_strip(solves):
+    x = noise(1, 8, 8000, 2 * solves)
+    assert_close(poisson.project(x), oracles.layer("GID", x, pad=4))
+
+
 def test_functions_take_bytes_without_wrapping_around():
     image = np.array([200, 10], "uint8").reshape(1, 1, 2, 1)
     assert float(poisson.gradient(image)[0, 0, 0, 0]) == -190
@@ -87,11 +94,14 @@ def test_functions_take_bytes_without_wrapping_around():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: poisson.solve(noise(8, 8)), "`laplacian` must have rank 4"),
+        (lambda: poisson.solve(noise(8, 8)), "`laplacian` must be one tensor of rank 4"),
         (lambda: poisson.divergence(noise(1, 8, 8, 3)), "`field` must be a multiple of 2"),
         (lambda: poisson.integrate(noise(1, 4, 4, 4, 2)), "`field` must be a multiple of 3"),
         (lambda: poisson.gradient(noise(1, 8, 8, 1), boundary="dirichlet"), "`boundary`"),
-        (lambda: poisson.solve(noise(1, 0, 8, 1)), "at least one pixel"),
+        (lambda: poisson.solve(1j * noise(1, 4, 4, 1)), "must be real"),
+        (lambda: poisson.solve(keras.Input((4, 4, 1))), "use one of the layers"),
+        (lambda: poisson.solve(noise(1, 1, 1, 1), padding=0), "zero for every input"),
+        (lambda: poisson.gradient(noise(1, 0, 8, 1)), "at least one pixel"),
         (lambda: poisson.solve(noise(1, 1, 5000, 1), method="matrix"), "at most 4096"),
     ],
 )
