@@ -24,7 +24,6 @@ PENALTY_CASES = [
     ((3, 3, 512, 512), 256),
 ]
 MEMORY_CASES = [
-    ((3, 3, 64, 64), 4096),
     ((3, 3, 512, 512), 4096),
     ((11, 11, 256, 256), 4096),
     ((3, 3, 2048, 2048), 256),
@@ -46,7 +45,16 @@ def product_and_min(kernel: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
     return tf.reduce_sum(tf.reduce_min(scores, axis=1)) + tf.reduce_sum(tf.square(slices))
 
 
-def make_case(shape: tuple[int, ...], count: int | None, **options: float) -> tuple:
+def product_and_argmin(kernel: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
+    slices = tf.transpose(tf.reshape(kernel, (filters.shape[1], -1)))
+    scores = tf.stop_gradient(slices) @ (-2 * filters.T) + np.square(filters).sum(axis=1)
+    return tf.reduce_sum(tf.square(slices - tf.gather(filters, tf.argmin(scores, axis=1))))
+
+
+PEERS = {"broadcast": broadcast, "min": product_and_min, "argmin": product_and_argmin}
+
+
+def make_case(shape: tuple[int, ...], count: int | None, **options: float | str) -> tuple:
     generator = np.random.default_rng(0)
     kernel = tf.Variable(generator.standard_normal(shape, "float32") / 20)
     bank = "gabor+lm" if count is None else generator.normal(size=(count, *shape[:-2])) / 20
@@ -72,20 +80,20 @@ def assert_agree(ours: Callable, peer: Callable) -> None:
 
 
 def time_penalty() -> None:
-    peers = ["broadcast", "broadcast, XLA", "product and min", "product and min, XLA"]
-    print_header("kernel", "filters", "FBR, ms", *peers)
+    peers = [name + suffix for name in PEERS for suffix in ("", ", XLA")]
+    print_header("kernel", "filters", "FBR, ms", "scaled, ms", *peers)
     for shape, count in PENALTY_CASES:
         kernel, fbr = make_case(shape, count)
         filters = fbr.filters(shape).reshape(-1, np.prod(shape[:-2])).astype("float32")
         rivals = {"FBR": value_and_gradient(fbr, kernel)}
         for name in peers:
-            peer = broadcast if name.startswith("broadcast") else product_and_min
-            penalty = functools.partial(peer, filters=filters)
+            penalty = functools.partial(PEERS[name.removesuffix(", XLA")], filters=filters)
             rivals[name] = value_and_gradient(penalty, kernel, xla=name.endswith("XLA"))
             assert_agree(rivals["FBR"], rivals[name])
-        times = median_times(rivals, rounds=6)
+        rivals["scaled"] = value_and_gradient(make_case(shape, count, match="scaled")[1], kernel)
+        times = median_times(rivals, rounds=6, seconds=0.05)
         ratios = [f"{times[name] / times['FBR']:.1f}×" for name in peers]
-        print_row([label(shape), len(filters), times["FBR"], *ratios])
+        print_row([label(shape), len(filters), times["FBR"], times["scaled"], *ratios])
 
 
 def time_step(name: str, rounds: int) -> None:

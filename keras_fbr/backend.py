@@ -25,6 +25,11 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return jax.jit(function) if JAX else function
 
 
+def uncompiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Keep `torch.compile`, which would trace NumPy code too, out of `function`."""
+    return torch.compiler.disable(function) if TORCH else function
+
+
 def forget_traces() -> None:
     if JAX:  # A new `jit` of the same method would find the old trace while anything holds it.
         jax.clear_caches()
@@ -54,7 +59,7 @@ def fuse(function: TensorFunction, x: Tensor) -> Tensor:
     a product, and its products are slower than TensorFlow's.
     """
     if in_xla(x):
-        return _barrier(function(_barrier(x)))
+        return barrier(function(barrier(x)))
     if not in_tensorflow_graph():
         return function(x)
     # Only a hint: converters, and TensorFlow without XLA, run the same graph op by op.
@@ -62,7 +67,10 @@ def fuse(function: TensorFunction, x: Tensor) -> Tensor:
         return function(x)
 
 
-def _barrier(x: Tensor) -> Tensor:
+def barrier(x: Tensor) -> Tensor:
+    """Return `x`, past which XLA can neither fuse nor see a constant."""
+    if not in_xla(x):
+        return x
     if JAX:
         return jax.lax.optimization_barrier(x)
     from tensorflow.compiler.tf2xla.python.xla import optimization_barrier

@@ -18,9 +18,9 @@ Schedule = Callable[[int, float], float]
 class StrengthScheduler(keras.callbacks.Callback):
     """Changes the strengths of a model's `FBR` and `Orthogonality` regularizers at each epoch.
 
-    As with Keras's `LearningRateScheduler`, a schedule takes the epoch (from 0) and the current
-    value and returns the new value, which stays after `fit` and is saved with the model. It is
-    called once for each regularizer. On JAX, each change compiles the training step again.
+    A schedule takes the epoch (from 0) and a regularizer's own strength, and returns the strength
+    for that epoch. The regularizer keeps its own for saving and for after `fit`, so a resumed run
+    follows the same schedule. On JAX, each change clears JAX's caches and compiles the step again.
 
     Args:
         strength: The schedule of `FBR`'s `strength`.
@@ -28,7 +28,7 @@ class StrengthScheduler(keras.callbacks.Callback):
 
     Example:
 
-    >>> halve = keras_fbr.StrengthScheduler(lambda epoch, value: value / 2 if epoch else value)
+    >>> halve = keras_fbr.StrengthScheduler(lambda epoch, strength: strength / 2**epoch)
     """
 
     def __init__(
@@ -54,11 +54,17 @@ class StrengthScheduler(keras.callbacks.Callback):
             retrace(self.model)
 
     def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
-        before = [strength.value for strength in self._scheduled]
-        for strength, schedule in self._scheduled.items():
-            value = schedule(epoch, strength.value)
+        pairs = self._scheduled.items()
+        self._assign({strength: schedule(epoch, strength.value) for strength, schedule in pairs})
+
+    def on_train_end(self, logs: dict | None = None) -> None:
+        self._assign({strength: strength.value for strength in self._scheduled})
+
+    def _assign(self, values: dict[Strength, Any]) -> None:
+        before = [strength.current for strength in values]
+        for strength, value in values.items():
             strength.assign(float(value) if ops.is_tensor(value) else value)
-        if not self._use_variables and before != [strength.value for strength in self._scheduled]:
+        if not self._use_variables and before != [strength.current for strength in values]:
             retrace(self.model)
 
     def _find_strengths(self) -> dict[Strength, Schedule]:
@@ -69,10 +75,10 @@ class StrengthScheduler(keras.callbacks.Callback):
                     found |= {strength: name for name, strength in term.strengths.items()}
                 elif isinstance(term, Orthogonality):
                     found[term.strengths["strength"]] = "orthogonality"
-        for name in self.schedules.keys() - found.values():
+        if missing := self.schedules.keys() - found.values():
             raise ValueError(
-                f"`{name}` has a schedule, but no regularizer in '{self.model.name}' has that "
-                "term. Call `keras_fbr.regularize(model)` first."
+                f"`{min(missing)}` has a schedule, but no regularizer in '{self.model.name}' "
+                "has that term. Call `keras_fbr.regularize(model)` first."
             )
         return {key: self.schedules[name] for key, name in found.items() if name in self.schedules}
 
@@ -82,8 +88,9 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     Each epoch's logs gain `penalty` and `data_loss`, and with validation `val_penalty` and
     `val_data_loss`. The penalty is that of every regularizer on a trainable weight, Keras's own
-    included, averaged over the steps as `loss` is. With `steps_per_execution`, the first step
-    of an execution stands for all of them. Put this callback before those that read the new logs.
+    included, averaged over the steps as `loss` is. Keras hides the steps within an
+    execution, so with `steps_per_execution` above 1 only the two validation figures are logged.
+    Put this callback before those that read the new logs.
 
     Example:
 
@@ -110,12 +117,16 @@ class PenaltyLogger(keras.callbacks.Callback):
         self._weighted_sum += self._step_penalty * (examples - self._examples)
         self._examples = examples
 
-    def on_test_begin(self, logs: dict | None = None) -> None:
-        self._val_penalty = self._penalty()
+    def on_test_batch_begin(self, batch: int, logs: dict | None = None) -> None:
+        # Not before: `SwapEMAWeights` changes the weights when validation begins.
+        if batch == 0:
+            self._val_penalty = self._penalty()
 
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
-        penalty = self._weighted_sum / self._examples if self._examples else self._penalty()
-        for prefix, value in (("", penalty), ("val_", self._val_penalty)):
+        penalties = {"val_": self._val_penalty}
+        if self.model.steps_per_execution == 1 and self._examples:
+            penalties[""] = self._weighted_sum / self._examples
+        for prefix, value in penalties.items():
             if logs and f"{prefix}loss" in logs:
                 logs[f"{prefix}penalty"] = value
                 logs[f"{prefix}data_loss"] = logs[f"{prefix}loss"] - value

@@ -8,6 +8,9 @@ import keras
 import numpy as np
 from keras import layers
 
+from keras_fbr.regularizers import FBR
+from keras_fbr.regularizers.combined import terms
+
 
 @dataclasses.dataclass(frozen=True)
 class Slot:
@@ -65,6 +68,12 @@ class Kernel:
         return getattr(self.owner, self.slot.variable)
 
     @property
+    def fbr(self) -> FBR | None:
+        """The first FBR on the kernel. Under LoRA it is a computed tensor, which has none."""
+        found = terms(getattr(self.variable, "regularizer", None))
+        return next((term for term in found if isinstance(term, FBR)), None)
+
+    @property
     def size(self) -> tuple[int, ...]:
         return tuple(self.layer.kernel_size)
 
@@ -99,6 +108,16 @@ def find_kernels(model: keras.Layer) -> list[Kernel]:
     return built
 
 
+def foreign_kernels(model: keras.Layer, kernels: list[Kernel]) -> list[str]:
+    """Name the weights that look like convolution kernels but are in no layer that we know."""
+    known = {id(weight) for kernel in kernels for weight in kernel.layer.weights}
+    return [
+        weight.path
+        for weight in model.weights
+        if id(weight) not in known and weight.ndim in (4, 5) and min(weight.shape[:2]) > 1
+    ]
+
+
 def spatial_kernels(model: keras.Layer) -> list[Kernel]:
     """Return the kernels larger than 1×1, of which there must be one."""
     kernels = [kernel for kernel in find_kernels(model) if kernel.is_spatial]
@@ -118,7 +137,9 @@ def walk(layer: keras.Layer, above: tuple[keras.Layer, ...] = ()) -> Iterator[tu
 
 
 def path_name(path: tuple[keras.Layer, ...]) -> str:
-    return "/".join(layer.name for layer in path[1:] or path)
+    """Names are printed, so their control characters are escaped."""
+    name = "/".join(layer.name for layer in path[1:] or path)
+    return name if name.isprintable() else repr(name)[1:-1]
 
 
 def _slots(layer: keras.Layer) -> list[Slot]:

@@ -80,7 +80,7 @@ def plot_feature_maps(
 ) -> "Figure":
     """Draw each layer's first feature maps for one image, each at full contrast.
 
-    A map is taken after the normalization and activation that directly follow its convolution.
+    A map is taken after the normalization and activation layers that follow its convolution.
 
     Args:
         model: A built model.
@@ -95,7 +95,10 @@ def plot_feature_maps(
     >>> figure = keras_fbr.plots.plot_feature_maps(model, np.ones((28, 28, 1)))
     """
     check_integer("count", count, minimum=1)
-    batch = check_images(model, keras.ops.convert_to_numpy(image)[None])
+    image = keras.ops.convert_to_numpy(image)
+    if image.ndim == len(getattr(model, "input_shape", ())):
+        raise ValueError(f"`image` must have no batch axis. Received: shape {image.shape}")
+    batch = check_images(model, image[None])
     panels: dict[str, np.ndarray] = {}
     for kernel, maps in feature_maps(model, _chosen(model, layers), batch):
         tiles = maps[0, :count]

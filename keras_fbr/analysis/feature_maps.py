@@ -25,6 +25,10 @@ FINISHERS = (
 
 def check_images(model: keras.Layer, images: Any) -> np.ndarray:
     """Return `images` as an array that the model can take."""
+    if not (isinstance(images, np.ndarray | list | tuple) or ops.is_tensor(images)):
+        raise ValueError(
+            f"`images` must be an array or a tensor. Received: {type(images).__name__}"
+        )
     images = np.asarray(ops.convert_to_numpy(images), "float32")
     expected = getattr(model, "input_shape", images.shape)
     if not isinstance(expected, tuple):

@@ -8,7 +8,6 @@ import numpy as np
 from keras_fbr.attach.defaults import default_penalty
 from keras_fbr.kernels import Kernel, as_slices
 from keras_fbr.regularizers import FBR
-from keras_fbr.regularizers.combined import terms
 
 
 @dataclasses.dataclass
@@ -21,14 +20,9 @@ class Match:
     bank_size: int
 
 
-def own_fbr(kernel: Kernel) -> FBR | None:
-    found = (term for term in terms(kernel.variable.regularizer) if isinstance(term, FBR))
-    return next(found, None)
-
-
 def measuring_fbr(kernel: Kernel) -> FBR:
     """The kernel's own FBR, or else the one that `regularize` would give it."""
-    return own_fbr(kernel) or default_penalty(kernel.values())
+    return kernel.fbr or default_penalty(kernel.values())
 
 
 def match(kernel: Kernel, regularizer: FBR | None = None) -> Match:
@@ -37,6 +31,9 @@ def match(kernel: Kernel, regularizer: FBR | None = None) -> Match:
             f"`regularizer` must be None or an FBR. Received: regularizer={regularizer!r}"
         )
     fbr, values = regularizer or measuring_fbr(kernel), kernel.values()
+    try:
+        bank_size = len(fbr.filters(values.shape))
+    except ValueError as error:
+        raise ValueError(f"Cannot measure '{kernel.name}'. {error}") from error
     indices, nearest = map(keras.ops.convert_to_numpy, fbr.nearest(values))
-    bank_size = len(fbr.filters(values.shape))
     return Match(as_slices(values), as_slices(nearest), indices.ravel(), bank_size)

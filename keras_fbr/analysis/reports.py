@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from keras_fbr.analysis.feature_maps import check_images, feature_maps
-from keras_fbr.analysis.matching import match, own_fbr
+from keras_fbr.analysis.matching import match
 from keras_fbr.banks.lookup import unit_norm
 from keras_fbr.kernels import Kernel, spatial_kernels
 from keras_fbr.regularizers import FBR
@@ -68,8 +68,8 @@ def report(model: keras.Model, images: Any = None, regularizer: FBR | None = Non
     Args:
         model: A built model.
         images: A batch of inputs, scaled as the model takes them, for the sparsity of feature
-            maps. A map is taken after the normalization and activation that directly follow
-            its convolution.
+            maps. A map is taken after the normalization and activation layers that directly
+            follow its convolution.
         regularizer: The FBR whose bank and match to measure against. By default a kernel's own,
             or else the one that `regularize` would give it.
 
@@ -92,7 +92,7 @@ def report(model: keras.Model, images: Any = None, regularizer: FBR | None = Non
             distance = float(error / norm) if error else 0.0
         rows[kernel.name] = KernelReport(
             shape=tuple(kernel.variable.shape),
-            has_fbr=own_fbr(kernel) is not None,
+            has_fbr=kernel.fbr is not None,
             distance=distance,
             filters_used=len(np.unique(found.indices)),
             bank_size=found.bank_size,

@@ -7,7 +7,7 @@ from keras_fbr.attach.defaults import default_bank, default_penalty
 from keras_fbr.attach.selection import Layers, choose, lost_on_saving
 from keras_fbr.banks import lookup
 from keras_fbr.initializer import BankInitializer
-from keras_fbr.kernels import Kernel, find_kernels
+from keras_fbr.kernels import Kernel, find_kernels, foreign_kernels
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 from keras_fbr.regularizers.combined import Attached, terms
 from keras_fbr.tracing import retrace
@@ -47,14 +47,14 @@ def regularize(
 
     The penalty counts from the model's next `fit`, with no need to compile again, and it
     survives `.keras` saving and `clone_model`. A frozen layer counts once it is unfrozen.
-    Regularizers that the layers had are kept. A second call replaces what the first attached,
-    and a kernel never has more than one FBR. If the call raises, nothing has changed.
+    Regularizers that the layers had are kept. A second call replaces what the first attached to
+    the same kernels. If the call raises, nothing has changed.
 
     Args:
         model: A built model. Nested models and wrapped layers are searched too.
         regularizer: Each kernel gets a copy, with `output_axis` set for its kind of layer.
             `None` is an FBR with `match="scaled"` and a bank and strength that suit each
-            kernel; a kernel that has an FBR already keeps it.
+            kernel; a kernel to which you gave an FBR of your own gets no second one.
         layers: `None` for all. Otherwise a name, a layer or a nested model, a list of those, or
             a function that takes a convolution layer and returns whether to take it.
         initialize: Whether to overwrite the chosen kernels with `BankInitializer`. Frozen
@@ -99,11 +99,14 @@ def regularize(
 
 
 def _checked(regularizer: Any) -> list[Any]:
-    given = terms(keras.regularizers.get(regularizer))
+    try:
+        given = terms(keras.regularizers.get(regularizer))
+    except ValueError:
+        given = []
     if not given or not all(isinstance(term, keras.regularizers.Regularizer) for term in given):
         raise ValueError(
-            "`regularizer` must be None or a `keras.regularizers.Regularizer`; a plain function "
-            f"would not survive saving. Received: regularizer={regularizer!r}"
+            "`regularizer` must be None or a `keras.regularizers.Regularizer` such as `FBR(1e-4)`; "
+            f"a plain function would not survive saving. Received: regularizer={regularizer!r}"
         )
     return given
 
@@ -116,13 +119,18 @@ def _select(
     chosen = choose(model, kernels, layers)
     taken, skipped = [], {}
     for kernel in kernels:
-        reason = _misfit(kernel, given or []) if kernel in chosen else "not chosen by `layers`"
+        unchosen = "not chosen by `layers`, and left as it was"
+        reason = _misfit(kernel, given or []) if kernel in chosen else unchosen
         if reason is None:
             taken.append(kernel)
         elif chosen.get(kernel):
             raise ValueError(f"Leave '{kernel.name}' out of `layers`: {reason}.")
         else:
             skipped[kernel.name] = reason
+    for name in foreign_kernels(model, kernels):
+        skipped[name] = (
+            "not in one of Keras's convolution layers; give it an `FBR` where it is made"
+        )
     if not taken:
         raise ValueError(
             f"'{model.name}' has no convolution that fits. `regularize` needs one of Keras's "
@@ -166,34 +174,32 @@ def _refuse_broken_promises(kernels: list[Kernel], allow_unsaved: bool) -> None:
 
 def _initializer(kernel: Kernel, given: list[Any] | None) -> BankInitializer:
     """Start from the bank that the kernel will be pulled toward."""
-    candidates = [*(given or []), *terms(kernel.variable.regularizer)]
-    banks = [term.bank for term in candidates if isinstance(term, FBR)]
-    return BankInitializer(banks[0] if banks else default_bank(kernel.size))
+    banks = [term.bank for term in terms(_merged(kernel, given)) if isinstance(term, FBR)]
+    return BankInitializer(banks[-1] if banks else default_bank(kernel.size))
 
 
 def _merged(kernel: Kernel, given: list[Any] | None) -> Any:
-    """Return the kernel's regularizer with `given` added, in place of earlier additions."""
-    present = kernel.variable.regularizer
+    """Return the user's own terms with `given` added, in place of earlier additions."""
+    parts = _users_own(kernel.variable.regularizer)
     if given is None:
-        if any(isinstance(term, FBR) for term in terms(present)):
-            return present
-        given = [default_penalty(kernel.values())]
-    parts = _without(present, {type(term) for term in given})
+        has_fbr = any(isinstance(part, FBR) for part in parts)
+        given = [] if has_fbr else [default_penalty(kernel.values())]
     for term in given:
-        if isinstance(term, FBR | Orthogonality):
-            term = type(term).from_config(
-                term.get_config() | {"output_axis": kernel.slot.output_axis}
-            )
-        parts.append(term if isinstance(term, FBR) else Attached(term))
+        changes: dict[str, Any] = {"output_axis": kernel.slot.output_axis}
+        if isinstance(term, FBR):
+            parts.append(term.from_config(term.get_config() | changes | {"attached": True}))
+        elif isinstance(term, Orthogonality):
+            parts.append(Attached(term.from_config(term.get_config() | changes)))
+        else:
+            parts.append(Attached(term))
     return parts[0] if len(parts) == 1 else Combined(*parts)
 
 
-def _without(regularizer: Any, kinds: set[type]) -> list[Any]:
-    """Return a regularizer's parts, less the terms of these kinds that are ours to replace."""
-    if isinstance(regularizer, FBR | Attached):
-        return [] if type(terms(regularizer)[0]) in kinds else [regularizer]
+def _users_own(regularizer: Any) -> list[Any]:
+    if isinstance(regularizer, Attached) or (isinstance(regularizer, FBR) and regularizer.attached):
+        return []
     if isinstance(regularizer, Combined):
-        return [kept for part in regularizer.regularizers for kept in _without(part, kinds)]
+        return [own for part in regularizer.regularizers for own in _users_own(part)]
     return terms(regularizer)
 
 

@@ -39,7 +39,7 @@ def choose(model: keras.Layer, kernels: list[Kernel], layers: Layers) -> dict[Ke
             raise ValueError(
                 f"Each entry of `layers` must be a convolution in '{model.name}' or hold one. "
                 f"Received: {getattr(entry, 'name', entry)!r}, which "
-                f"{'has no convolution' if found else 'is not in the model'}."
+                f"{'has no convolution that fits' if found else 'is not in the model'}."
             )
         for kernel in within:
             chosen[kernel] = chosen.get(kernel, False) or id(kernel.layer) in found
@@ -60,7 +60,19 @@ def lost_on_saving(kernel: Kernel) -> str | None:
                 return f"it is made inside '{parent.name}', whose config does not hold it"
     if kernel.slot.regularizer not in _config(kernel.layer):
         return f"its config has no `{kernel.slot.regularizer}`"
+    if not _restores(kernel.layer, kernel.slot.regularizer):
+        return f"its constructor drops `{kernel.slot.regularizer}`"
     return None
+
+
+def _restores(layer: keras.Layer, argument: str) -> bool:
+    if type(layer).__module__.startswith("keras.src."):
+        return True
+    try:
+        copy = type(layer).from_config(_config(layer) | {argument: "l2"})
+    except (TypeError, ValueError):
+        return False
+    return isinstance(getattr(copy, argument), keras.regularizers.L2)
 
 
 def _saves(parent: keras.Layer, child: keras.Layer) -> bool:

@@ -95,24 +95,22 @@ class FFTMethod:
 def _multiply_halves(z: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Filter real rows, packed in `z` by even and odd samples, whose two half spectra differ.
 
-    Each half is formed before it is multiplied. Merging the factors instead would leak the
-    rounding error of the lowest frequencies, which is amplified, into the highest.
+    Each frequency of `z` and its opposite are a rotation of one frequency from each half. Those are
+    formed before they are multiplied: merged factors would amplify the high half's rounding error.
     """
     opposite = z
     for axis, count in enumerate(z.shape[1:], start=1):
         opposite = ops.take(opposite, -np.arange(count) % count, axis)
-    angles = np.pi * np.arange(z.shape[-1]) / z.shape[-1]
+    angles = np.pi * (np.arange(z.shape[-1]) / z.shape[-1] / 2 + 1 / 4)
     cos, sin = (ops.convert_to_tensor(f(angles), ops.dtype(low)) for f in (np.cos, np.sin))
 
-    # Pairs of real and imaginary parts, at twice their size.
-    a, b, c, d = ops.real(z), ops.imag(z), ops.real(opposite), ops.imag(opposite)
-    even: tuple[Tensor, ...] = a + c, b - d
-    odd: tuple[Tensor, ...] = cos * (b + d) + sin * (c - a), cos * (c - a) - sin * (b + d)
-    halves = [(low * (e + o), high * (e - o)) for e, o in zip(even, odd, strict=True)]
-    even = tuple(lower + upper for lower, upper in halves)
-    odd = tuple(lower - upper for lower, upper in halves)
-    real, imag = even[0] - cos * odd[1] - sin * odd[0], even[1] + cos * odd[0] - sin * odd[1]
-    return backend.to_complex(real / 4, imag / 4)
+    def filtered(own: Tensor, other: Tensor) -> Tensor:
+        return cos * (low * (cos * own + sin * other)) + sin * (high * (sin * own - cos * other))
+
+    real, imag = ops.real(z), ops.imag(z)
+    return backend.to_complex(
+        filtered(real, ops.imag(opposite)), filtered(imag, ops.real(opposite))
+    )
 
 
 def _pack(pairs: Tensor) -> Tensor:

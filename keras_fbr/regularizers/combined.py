@@ -41,7 +41,7 @@ class Combined(keras.regularizers.Regularizer):
 
 @keras.saving.register_keras_serializable(package="keras_fbr")
 class Attached(Combined):
-    """Marks a term that `regularize` added, so that a later call can tell it from the user's."""
+    """Marks a term that `regularize` added and may replace. An FBR carries that mark itself."""
 
 
 def terms(regularizer: Callable | None) -> list[Any]:

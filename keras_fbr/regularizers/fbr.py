@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_fbr import backend
 from keras_fbr.arguments import check_choice
 from keras_fbr.banks import lookup
 from keras_fbr.regularizers.nearest import distance, nearest
@@ -36,6 +37,7 @@ class FBR(keras.regularizers.Regularizer):
             `sqrt(2 / (in + out))`, the norm of a slice under Keras's default initializer.
         output_axis: The kernel's axis or axes of output channels: -1 for most layers, -2 for a
             transposed convolution, `(-2, -1)` for a depthwise one. `regularize` sets it.
+        attached: Whether `regularize` added it, and so may replace it.
 
     Call arguments:
         x: A kernel of shape `(*size, in, out)`. The result is a scalar.
@@ -59,6 +61,7 @@ class FBR(keras.regularizers.Regularizer):
         amplitude: float | None = None,
         *,
         output_axis: Axes = -1,
+        attached: bool = False,
     ) -> None:
         check_choice("match", match, ("exact", "scaled"))
         if amplitude is not None and not (isinstance(amplitude, Real) and 0 < amplitude < math.inf):
@@ -74,6 +77,7 @@ class FBR(keras.regularizers.Regularizer):
         self.match = match
         self.amplitude = None if amplitude is None else float(amplitude)
         self.output_axis = check_output_axis(output_axis)
+        self.attached = attached
 
     @property
     def strength(self) -> float:
@@ -83,6 +87,7 @@ class FBR(keras.regularizers.Regularizer):
     def orthogonality(self) -> float:
         return self.strengths["orthogonality"].value
 
+    @backend.uncompiled
     def __call__(self, x: Any) -> Any:
         squares = distance(x, self.filters(x.shape), self.match == "scaled")
         penalty = self.strengths["strength"].times(squares)
@@ -116,4 +121,5 @@ class FBR(keras.regularizers.Regularizer):
             "match": self.match,
             "amplitude": self.amplitude,
             "output_axis": self.output_axis,
+            "attached": self.attached,
         }

@@ -50,7 +50,8 @@ def _nearest(rows: np.ndarray, scaled: bool, kernel: Tensor) -> tuple[Tensor, Te
     indices = _search(rows, scaled, ops.stop_gradient(slices))
     found = ops.take(ops.convert_to_tensor(rows.T.copy(), ops.dtype(kernel)), indices, axis=1)
     if scaled:
-        found = found * ops.sum(found * slices, axis=0)
+        # The best multiple is a minimum, so its own change adds nothing to the gradient.
+        found = ops.stop_gradient(found * ops.sum(found * slices, axis=0))
     return ops.reshape(indices, kernel.shape[-2:]), ops.reshape(found, kernel.shape)
 
 
@@ -80,7 +81,7 @@ def _first_largest(scores: Tensor) -> Tensor:
     positions = ops.convert_to_tensor(np.arange(count, dtype="float64")[:, None], ops.dtype(scores))
     # Hide that they are constant: XLA for the CPU (TensorFlow 2.22) at times reads a constant
     # column of a fused reduction from a null pointer, when several programs start together.
-    positions = backend.fuse(lambda values: values, positions)
+    positions = backend.barrier(positions)
     gaps = ops.max(scores, axis=0) - scores
     first = ops.min(gaps * GAP_WEIGHT + positions, axis=0)
     # A NaN slice has no best filter. Any index will do, since its distance is NaN to all.

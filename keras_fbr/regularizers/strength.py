@@ -13,34 +13,37 @@ class Strength:
 
     def __init__(self, name: str, value: float) -> None:
         self.name = name
-        self.value: float
+        # A schedule changes the current value alone. The given one is what is saved.
+        self.value = self.current = self._checked(value)
         self.variable: keras.Variable | None = None
-        self.assign(value)
 
-    def assign(self, value: float) -> None:
-        if not isinstance(value, Real) or not 0 <= value < math.inf:
+    def _checked(self, value: float) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
             raise ValueError(
                 f"`{self.name}` must be a finite number, zero or more. "
                 f"Received: {self.name}={value!r}"
             )
-        self.value = float(value)
+        return float(value)
+
+    def assign(self, value: float) -> None:
+        self.current = self._checked(value)
         if self.variable is not None:
-            self.variable.assign(self.value)
+            self.variable.assign(self.current)
 
     def make_variable(self) -> None:
         if self.variable is None:
             self.variable = keras.Variable(
-                self.value, dtype=keras.config.floatx(), trainable=False, autocast=False
+                self.current, dtype=keras.config.floatx(), trainable=False, autocast=False
             )
 
     @property
     def is_off(self) -> bool:
         """Whether the term can be left out of the step."""
-        return self.variable is None and self.value == 0
+        return self.variable is None and self.current == 0
 
     def times(self, term: Any) -> Any:
         """Weigh a term. Keras can only sum losses that are all in `floatx()`."""
-        strength = self.value if self.variable is None else self.variable
+        strength = self.current if self.variable is None else self.variable
         return ops.cast(term * ops.convert_to_tensor(strength, term.dtype), keras.config.floatx())
 
 

@@ -7,7 +7,7 @@ from tests.fbr.oracles import IMAGES, TARGETS, no_loss, penalty_of, small_model
 
 
 @pytest.mark.core
-def test_scheduled_strengths_take_effect_and_are_saved(tmp_path):
+def test_scheduled_strengths_take_effect_during_fit_alone(tmp_path):
     model = small_model(Combined(FBR(0.0), Orthogonality(0.0)))
     kernel = model.get_weights()[0]
     distance, error = float(FBR(1.0)(kernel)), float(Orthogonality(1.0)(kernel))
@@ -16,7 +16,7 @@ def test_scheduled_strengths_take_effect_and_are_saved(tmp_path):
     options = {"validation_data": (IMAGES, TARGETS), "verbose": 0}
     model.fit(IMAGES, TARGETS, **options)
 
-    scheduler = StrengthScheduler(lambda epoch, value: value + 1, lambda epoch, value: epoch / 4)
+    scheduler = StrengthScheduler(lambda epoch, value: epoch + 1, lambda epoch, value: epoch / 4)
     history = model.fit(
         IMAGES, TARGETS, epochs=2, callbacks=[scheduler, PenaltyLogger()], **options
     )
@@ -26,19 +26,20 @@ def test_scheduled_strengths_take_effect_and_are_saved(tmp_path):
         assert history.history[name] == pytest.approx(expected, rel=1e-5)
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", compile=False)
-    assert penalty_of(loaded) == pytest.approx(expected[-1], rel=1e-5)
+    assert penalty_of(loaded) == model.evaluate(IMAGES, TARGETS, verbose=0) == 0
 
 
-def test_a_shared_regularizer_is_scheduled_once_and_without_tracing_again():
+def test_a_shared_regularizer_follows_a_resumed_schedule_without_tracing_again():
     shared = FBR(1.0)
     layers = [keras.layers.Conv2D(1, 3, kernel_regularizer=shared) for _ in range(2)]
     model = keras.Sequential([keras.Input((6, 6, 2)), *layers])
-    model.compile("sgd", "mse")
-    steps = set()
+    model.compile(keras.optimizers.SGD(0.0), no_loss)
+    steps, full = set(), penalty_of(model)
     watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: steps.add(model.train_function))
-    halve = StrengthScheduler(lambda epoch, value: value / 2)
-    model.fit(IMAGES, TARGETS, epochs=3, callbacks=[halve, watch], verbose=0)
-    assert (shared.strength, shared.orthogonality) == (1 / 8, 0)
+    callbacks = [StrengthScheduler(lambda epoch, strength: strength / 2**epoch), watch]
+    history = model.fit(IMAGES, TARGETS, initial_epoch=2, epochs=4, callbacks=callbacks, verbose=0)
+    assert history.history["loss"] == pytest.approx([full / 4, full / 8])
+    assert shared.strength == 1
     assert len(steps) == 1
 
 
@@ -72,6 +73,17 @@ def test_the_data_loss_is_exact_while_the_penalty_moves(regularizer):
         assert history[f"{prefix}data_loss"] == pytest.approx(history[f"{prefix}mse"], abs=1e-5)
         total = np.add(history[f"{prefix}data_loss"], history[f"{prefix}penalty"])
         assert total == pytest.approx(history[f"{prefix}loss"])
+
+
+def test_the_validation_data_loss_is_exact_with_averaged_weights_and_long_executions():
+    model = small_model(FBR(1.0))
+    optimizer = keras.optimizers.SGD(0.1, use_ema=True)
+    model.compile(optimizer, "mse", metrics=["mse"], steps_per_execution=2)
+    options = {"validation_data": (IMAGES, TARGETS), "epochs": 2, "batch_size": 3, "verbose": 0}
+    callbacks = [PenaltyLogger(), keras.callbacks.SwapEMAWeights()]
+    history = model.fit(IMAGES, TARGETS, callbacks=callbacks, **options).history
+    assert history["val_data_loss"] == pytest.approx(history["val_mse"], abs=1e-5)
+    assert "data_loss" not in history
 
 
 def test_early_stopping_can_watch_the_data_loss():

@@ -164,13 +164,49 @@ def test_the_users_regularizer_is_kept_and_ours_is_never_doubled(added, tmp_path
         assert penalty_of(each) == pytest.approx(expected)
 
 
-def test_a_given_fbr_replaces_the_kernels_and_the_default_does_not():
+def test_the_users_own_fbr_is_kept_and_the_default_adds_no_second():
     model = small_model(FBR(0.1))
     first = penalty_of(model)
-    regularize(model)
-    assert penalty_of(model) == first
-    regularize(model, FBR(0.3))
-    assert penalty_of(model) == pytest.approx(3 * first)
+    for added, times in ((None, 1), (FBR(0.3), 4), (FBR(0.2), 3), (None, 1)):
+        regularize(model, added)
+        assert penalty_of(model) == pytest.approx(times * first)
+
+
+def test_a_second_call_replaces_terms_of_any_class():
+    model = small_model()
+    for added in (FBR(0.1, 0.1), "l1", L2(0.5)):
+        regularize(model, added)
+    assert penalty_of(model) == pytest.approx(0.5 * np.square(model.get_weights()[0]).sum())
+
+
+@pytest.mark.core
+def test_a_backbones_penalty_reaches_a_trained_model_that_holds_it():
+    backbone = small_model()
+    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), backbone])
+    model.compile(keras.optimizers.SGD(0.0), no_loss)
+    model.fit(IMAGES, TARGETS, verbose=0)
+    regularize(backbone, FBR(1.0))
+    loss = model.fit(IMAGES, TARGETS, verbose=0).history["loss"]
+    assert loss == pytest.approx([float(FBR(1.0)(backbone.get_weights()[0]))], rel=1e-5)
+
+
+def test_convolutions_that_only_look_like_keras_own_are_named():
+    class Forgetful(keras.layers.Conv2D):
+        def __init__(self, name=None, **ignored):
+            super().__init__(2, 3, name=name)
+
+    class Handmade(keras.Layer):
+        def build(self, shape):
+            self.filter = self.add_weight(shape=(3, 3, 2, 2), name="filter")
+
+        def call(self, x):
+            return keras.ops.conv(x, self.filter)
+
+    layers = [keras.layers.Conv2D(2, 3, name="plain"), Forgetful("odd"), Handmade(name="made")]
+    model = keras.Sequential([keras.Input((9, 9, 2)), *layers])
+    with pytest.raises(ValueError, match="odd: its constructor drops"):
+        regularize(model)
+    assert "made/filter" in str(regularize(model, layers="plain"))
 
 
 def test_a_frozen_layer_keeps_its_values_and_counts_once_unfrozen():

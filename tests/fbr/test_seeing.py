@@ -133,3 +133,9 @@ def test_inspect_refuses_bad_files_in_one_line_and_writes_nothing(tmp_path):
             inspect_file(tmp_path / f"{name}.keras", None, tmp_path / "out")
         assert "\n" not in str(error.value)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_lora_model_is_reported_and_odd_names_stay_on_their_line():
+    model = keras.Sequential([keras.Input((6, 6, 2)), keras.layers.Conv2D(4, 3, name="a\nb")])
+    model.layers[0].enable_lora(2)
+    assert str(report(model)).splitlines()[1].startswith("a\\nb ")
