@@ -4,6 +4,7 @@ from keras_fbr import banks, layers, models, plots, poisson
 from keras_fbr.analysis import report
 from keras_fbr.attach import regularize
 from keras_fbr.callbacks import PenaltyLogger, StrengthScheduler
+from keras_fbr.export import for_export
 from keras_fbr.initializer import BankInitializer
 from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
@@ -21,6 +22,7 @@ __all__ = [
     "PenaltyLogger",
     "StrengthScheduler",
     "banks",
+    "for_export",
     "layers",
     "models",
     "plots",

@@ -2,6 +2,8 @@ import os
 
 from hypothesis import Phase, settings
 
+from benchmarks import runtimes  # noqa: F401  (It switches their telemetry off.)
+
 # tensorflow-datasets would otherwise ask a metadata server where it runs.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"

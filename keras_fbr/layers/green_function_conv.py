@@ -57,11 +57,14 @@ class GreenFunctionConv(keras.Layer):
     ) -> None:
         # Autocasting would overflow a potential that comes from another of these layers.
         super().__init__(**{"autocast": False, **kwargs})
-        self._solver = Solver(self.operator, padding, boundary, method)
-        self.padding = int(padding)
+        self.padding = int(Solver(self.operator, padding, boundary, method).padding)
         self.boundary = boundary
         self.method = method
         self.data_format = maps.resolve_data_format(data_format)
+
+    @property
+    def _solver(self) -> Solver:
+        return Solver(self.operator, self.padding, self.boundary, self.method)
 
     def build(self, input_shape: Shape) -> None:
         size, channels = maps.split_shape("inputs", input_shape, self.data_format)
