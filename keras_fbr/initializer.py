@@ -18,7 +18,7 @@ class BankInitializer(keras.initializers.Initializer):
     `"glorot_uniform"` whatever the amplitude of the bank.
 
     Args:
-        bank: Any of `"gabor"`, `"lm"` and `"dct"` joined by `+`, or an array `(count, *size)`.
+        bank: Names of families in `keras_fbr.banks`, joined by `+`, or an array `(count, *size)`.
         seed: An integer gives the same kernel at every call. With `None` each call differs,
             and `keras.utils.set_random_seed` makes the calls repeatable.
 

@@ -54,7 +54,8 @@ def regularize(
         model: A built model. Nested models and wrapped layers are searched too.
         regularizer: Each kernel gets a copy, with `output_axis` set for its kind of layer.
             `None` is an FBR with `match="scaled"` and a bank and strength that suit each
-            kernel; a kernel to which you gave an FBR of your own gets no second one.
+            kernel, with L2 too where a batch norm follows that has not been trained yet. A kernel
+            to which you gave an FBR of your own gets neither.
         layers: `None` for all. Otherwise a name, a layer or a nested model, a list of those, or
             a function that takes a convolution layer and returns whether to take it.
         initialize: Whether to overwrite the chosen kernels with `BankInitializer`. Frozen
@@ -183,7 +184,7 @@ def _merged(kernel: Kernel, given: list[Any] | None) -> Any:
     parts = _users_own(kernel.variable.regularizer)
     if given is None:
         has_fbr = any(isinstance(part, FBR) for part in parts)
-        given = [] if has_fbr else [default_penalty(kernel.values())]
+        given = [] if has_fbr else default_penalty(kernel)
     for term in given:
         changes: dict[str, Any] = {"output_axis": kernel.slot.output_axis}
         if isinstance(term, FBR):

@@ -5,8 +5,9 @@ Saved models refer to the analytic families by name, so their filters must never
 
 from keras_fbr.banks.dct import dct
 from keras_fbr.banks.gabor import gabor
+from keras_fbr.banks.gaussian import gaussian
 from keras_fbr.banks.learned import from_model, vgg16
 from keras_fbr.banks.leung_malik import leung_malik
 from keras_fbr.banks.lookup import get
 
-__all__ = ["dct", "from_model", "gabor", "get", "leung_malik", "vgg16"]
+__all__ = ["dct", "from_model", "gabor", "gaussian", "get", "leung_malik", "vgg16"]

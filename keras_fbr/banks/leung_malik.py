@@ -1,5 +1,6 @@
 import numpy as np
 
+from keras_fbr.banks.gaussian import bell, derivative
 from keras_fbr.banks.sampling import Size, distinct, plane
 
 ORIGINAL_SIZE = 49
@@ -31,27 +32,16 @@ def leung_malik(size: Size) -> np.ndarray:
     x, y = plane(size, "Leung-Malik")
     scales = ORIGINAL_SCALES * np.sqrt(max(x.shape) / ORIGINAL_SIZE)
     filters = [
-        _gaussian_derivative(x / scale, y / scale, angle, order)
+        derivative(x / scale, y / scale, angle, order, ELONGATION)
         for order in (1, 2)
         for scale in scales[:3]
         for angle in np.pi * np.arange(ORIENTATIONS) / ORIENTATIONS
     ]
     for scale in scales:
         radius = np.hypot(x, y) / scale
-        filters += [_gaussian(radius), _laplacian(radius), _laplacian(radius / 3)]
+        filters += [bell(radius), _laplacian(radius), _laplacian(radius / 3)]
     return distinct(np.array([values - values.mean() for values in filters]))
 
 
-def _gaussian(distance: np.ndarray) -> np.ndarray:
-    return np.exp(-(distance**2) / 2)
-
-
 def _laplacian(radius: np.ndarray) -> np.ndarray:
-    return (radius**2 - 2) * _gaussian(radius)
-
-
-def _gaussian_derivative(x: np.ndarray, y: np.ndarray, angle: float, order: int) -> np.ndarray:
-    along = x * np.cos(angle) - y * np.sin(angle)
-    across = x * np.sin(angle) + y * np.cos(angle)
-    hermite = -across if order == 1 else across**2 - 1
-    return hermite * _gaussian(across) * _gaussian(along / ELONGATION)
+    return (radius**2 - 2) * bell(radius)

@@ -10,19 +10,20 @@ from numpy.typing import ArrayLike
 
 from keras_fbr.banks.dct import dct
 from keras_fbr.banks.gabor import gabor
+from keras_fbr.banks.gaussian import gaussian
 from keras_fbr.banks.leung_malik import leung_malik
 from keras_fbr.banks.sampling import Size, check_size, distinct
 
 Bank = str | np.ndarray
 
-FAMILIES: dict[str, Any] = {"gabor": gabor, "lm": leung_malik, "dct": dct}
+FAMILIES: dict[str, Any] = {"gabor": gabor, "lm": leung_malik, "gaussian": gaussian, "dct": dct}
 
 
 def get(bank: ArrayLike, size: Size) -> np.ndarray:
     """Return the filters that a `bank` argument stands for at one kernel size.
 
     Args:
-        bank: Any of `"gabor"`, `"lm"` and `"dct"` joined by `+`, or an array `(count, *size)`.
+        bank: Names of families in `keras_fbr.banks`, joined by `+`, or an array `(count, *size)`.
         size: An integer for a square, or one to three sides.
 
     Returns:

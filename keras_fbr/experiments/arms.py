@@ -11,7 +11,8 @@ from keras.regularizers import L1, L2, Regularizer
 
 from keras_fbr.arguments import check_choice
 from keras_fbr.attach import regularize
-from keras_fbr.regularizers import FBR, Orthogonality
+from keras_fbr.attach.defaults import PULL_PER_DECAY
+from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
 NewModel = Callable[..., keras.Model]
 
@@ -27,6 +28,7 @@ class Arm:
             function.
         strength: Where the search for a strength starts. `None` if there is nothing to tune.
         code: The line to print if the arm wins. `{strength}` stands for the tuned strength.
+        callbacks: Returns new Keras callbacks for a run, such as a `StrengthScheduler`.
 
     Example:
 
@@ -42,6 +44,7 @@ class Arm:
     build: Callable[[NewModel, Any], keras.Model]
     strength: float | None = None
     code: str = ""
+    callbacks: Callable[[], list[keras.callbacks.Callback]] = list
 
     def __post_init__(self) -> None:
         # It names a folder, on file systems that may ignore case.
@@ -99,9 +102,12 @@ STANDARD_ARMS = {
         _penalized("l2+init", *_L2, initialize=True),
         _penalized(
             "recommended",
-            lambda strength: FBR(strength, match="scaled"),
+            lambda strength: Combined(
+                FBR(PULL_PER_DECAY * strength, bank="gaussian", match="scaled"), L2(strength)
+            ),
             1e-2,
-            'keras_fbr.FBR({strength}, match="scaled")',
+            f"keras_fbr.Combined(keras_fbr.FBR({PULL_PER_DECAY} * {{strength}}, "
+            'bank="gaussian", match="scaled"), keras.regularizers.L2({strength}))',
             initialize=True,
         ),
         _penalized("gid", *_L2, gid=True),

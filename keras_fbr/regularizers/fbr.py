@@ -29,7 +29,7 @@ class FBR(keras.regularizers.Regularizer):
     Args:
         strength: The weight of the distance to the bank, the paper's λ.
         orthogonality: The weight of the orthogonality term, the paper's γ.
-        bank: Any of `"gabor"`, `"lm"` and `"dct"` joined by `+`, built at each kernel's size,
+        bank: Names of families in `keras_fbr.banks`, joined by `+`, built at each kernel's size,
             or an array `(count, *size)`. 1-D and 3-D kernels need `"dct"` or an array.
         match: `"exact"` is the paper's distance. `"scaled"` is the distance to the nearest
             multiple of a filter, of either sign, and does not depend on `amplitude`.

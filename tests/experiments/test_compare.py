@@ -9,7 +9,16 @@ import pytest
 from keras import layers
 
 import keras_fbr
-from keras_fbr.experiments import Arm, Recipe, building, compare, progress, shift_and_flip, training
+from keras_fbr.experiments import (
+    Arm,
+    Recipe,
+    building,
+    compare,
+    progress,
+    shift_and_flip,
+    small_cnn,
+    training,
+)
 from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
 from keras_fbr.experiments.data import Split, load_data
 from keras_fbr.experiments.settings import describe_model
@@ -139,9 +148,10 @@ def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
 
 def test_recommended_arm_starts_at_the_default_of_regularize(stripes):
     data, arm = load_data(stripes), STANDARD_ARMS["recommended"]
-    model = building.new_model(tiny, data, 0)
+    model = building.new_model(small_cnn, data, 0)
     keras_fbr.regularize(model, initialize=True)
-    assert describe_model(model) == describe_model(building.build(tiny, data, arm, arm.strength, 0))
+    built = building.build(small_cnn, data, arm, arm.strength, 0)
+    assert describe_model(model) == describe_model(built)
 
 
 class Subclassed(keras.Model):

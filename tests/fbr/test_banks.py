@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.ndimage
 from safetensors.numpy import save_file
 
 from keras_fbr import banks
@@ -43,6 +44,18 @@ def test_gabor_is_the_real_part_of_equation_1():
     assert banks.gabor(9, orientations=4, frequencies=3).shape == (12, 9, 9)
 
 
+@pytest.mark.parametrize(("size", "sigma"), [((7, 7), (1, 1)), ((7, 14), (1, 2))])
+def test_gaussian_matches_scipys_derivatives(size, sigma):
+    middle_scale = banks.gaussian(size)[13:26]
+    for index, order in {0: (0, 0), 1: (1, 0), 5: (0, 1), 9: (2, 0), 11: (0, 2)}.items():
+        # At twice the resolution, so that an even side has a centre.
+        impulse = np.zeros((2 * size[0] + 1, 2 * size[1] + 1))
+        impulse[size] = 1
+        fine = scipy.ndimage.gaussian_filter(impulse, np.multiply(2, sigma), order, mode="constant")
+        expected = fine[1::2, 1::2] / np.linalg.norm(fine[1::2, 1::2])
+        assert abs(np.vdot(middle_scale[index], expected)) == pytest.approx(1)
+
+
 @pytest.mark.parametrize("size", [(5,), (3, 4), (2, 3, 4)])
 def test_dct_matches_scipy(size):
     signal = normal(*size)
@@ -52,7 +65,7 @@ def test_dct_matches_scipy(size):
     )
 
 
-@pytest.mark.parametrize("name", ["gabor", "lm", "dct", "gabor+lm+dct"])
+@pytest.mark.parametrize("name", ["gabor", "lm", "gaussian", "dct", "gabor+lm+dct"])
 def test_no_size_has_a_zero_or_repeated_filter(name):
     for size in SIZES:
         bank = banks.get(name, size)
@@ -86,6 +99,9 @@ def test_edge_filters_keep_their_orientation(size):
         ("gabor", 7, 70, 15.9089266),
         ("lm", 5, 48, -8.0836478),
         ("lm", 7, 48, -4.164728),
+        ("gaussian", 3, 39, 0.5293958),
+        ("gaussian", 7, 39, -2.8512751),
+        ("gaussian", (5, 11), 39, 3.8712022),
         ("dct", (3, 4), 12, 0.7748459),
     ],
 )

@@ -6,6 +6,7 @@ from keras.regularizers import L1, L2
 
 from keras_fbr import FBR, Combined, Orthogonality, banks, regularize
 from keras_fbr.models.resnet import resnet50
+from keras_fbr.regularizers.combined import terms
 from tests.fbr.oracles import (
     IMAGES,
     TARGETS,
@@ -247,6 +248,27 @@ def test_the_default_is_small_whatever_the_size_and_scale_of_a_layer(layer, shap
     regularize(model)
     assert len(model.losses) == 1
     assert 0 <= penalty_of(model) <= 0.1
+
+
+@pytest.mark.core
+def test_the_default_is_strong_only_before_a_batch_norm_that_is_new():
+    def terms_by_layer():
+        regularize(model, verbose=False)
+        return [
+            [type(term) for term in terms(layer.kernel_regularizer)]
+            for layer in model.layers
+            if isinstance(layer, layers.Conv2D)
+        ]
+
+    model = stack(
+        *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization()),
+        *(layers.Conv2D(4, 3, padding="same"), layers.MaxPooling2D(), layers.BatchNormalization()),
+        *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(trainable=False)),
+        layers.Conv2D(4, 3, padding="same"),
+    )
+    assert terms_by_layer() == [[FBR, L2], [FBR, L2], [FBR], [FBR]]
+    model(np.ones((2, *model.input_shape[1:]), "float32"), training=True)
+    assert terms_by_layer() == [[FBR]] * 4
 
 
 def with_lora():

@@ -262,7 +262,7 @@ def test_changing_the_array_later_does_not_change_the_bank():
         ({"strength": -1e-4}, "`strength` must be.*zero or more"),
         ({"strength": np.nan}, "`strength` must be"),
         ({"orthogonality": "1e-2"}, "`orthogonality` must be"),
-        ({"bank": "gabor+sobel"}, "'gabor', 'lm', 'dct'.*gabor\\+sobel"),
+        ({"bank": "gabor+sobel"}, "'gabor', 'lm', 'gaussian', 'dct'.*gabor\\+sobel"),
         ({"bank": np.zeros((0, 3, 3))}, "must not be empty"),
         ({"bank": np.ones(9)}, r"\(count, \*size\)"),
         ({"bank": [[[1, 2]], [[3, np.inf]]]}, "finite. Remove filter 1"),
