@@ -78,6 +78,9 @@ def _parser() -> _Parser:
     add = command("inspect", _inspect, "Report on a saved model's kernels.").add_argument
     add("model", type=_model_file, metavar="MODEL.keras")
     add("--images", metavar="DATA", help=f"also look at feature maps, on {DATA_HELP}")
+    add(
+        "--pixel-max", type=_count, default=1, metavar="N", help="the model takes 0..N (default: 1)"
+    )
     add("--out", type=Path, help="output folder (default: a new keras-fbr-inspect)")
     return parser
 
@@ -97,14 +100,15 @@ def _compare(**options: Any) -> None:
     compare(recipe=recipe.Recipe(**settings), **options)
 
 
-def _inspect(model: Path, images: str | None, out: Path | None) -> None:
+def _inspect(model: Path, images: str | None, pixel_max: int, out: Path | None) -> None:
     from keras_fbr.experiments.data import images_for_model
-    from keras_fbr.inspection import inspect_file
+    from keras_fbr.inspection import inspect_model, load_model
 
     if out and out.exists() and (not out.is_dir() or any(out.glob("*.png"))):
         raise ValueError(f"'{out}' is a file or holds pictures already. Choose another --out.")
-    pixels = images_for_model(images, model, INSPECTED_IMAGES) if images else None
-    inspect_file(model, pixels, out or _unused_folder("keras-fbr-inspect"))
+    loaded = load_model(model)
+    pixels = pixel_max * images_for_model(images, loaded, INSPECTED_IMAGES) if images else None
+    inspect_model(loaded, pixels, out or _unused_folder("keras-fbr-inspect"))
 
 
 def _import_quietly() -> None:

@@ -12,16 +12,15 @@ from keras_fbr.analysis.matching import measuring_fbr
 from keras_fbr.kernels import spatial_kernels
 
 
-def inspect_file(model_path: Path, images: np.ndarray | None, out: Path) -> None:
-    """Print a saved model's report and write its pictures.
+def inspect_model(model: keras.Model, images: np.ndarray | None, out: Path) -> None:
+    """Print a model's report and write its pictures.
 
     Args:
-        model_path: A `.keras` file.
+        model: A built model.
         images: A batch of inputs, scaled as the model takes them, or `None`.
         out: The folder for `kernels.png`, `bank.png` (the first layer's) and, given images,
             `feature_maps.png`.
     """
-    model = load_model(model_path)
     table = report(model, images)
     first = spatial_kernels(model)[0]
     figures = {

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import keras
 import numpy as np
 
 from keras_fbr.arguments import check_choice, check_integer
@@ -15,7 +16,6 @@ from keras_fbr.experiments.images import DECODING_ERRORS, ImageLike, Shape, deco
 from keras_fbr.experiments.progress import track
 from keras_fbr.experiments.sources import DataLike, open_source
 from keras_fbr.experiments.sources.source import Source, listing
-from keras_fbr.inspection import load_model
 
 HELD_OUT_SHARE = 0.2
 # Validation runs after every epoch, so it follows the training set's size within these bounds.
@@ -58,11 +58,13 @@ def load_data(
     channels: int | None = None,
     images_per_class: int | None = None,
     most_classes: int | None = None,
+    validation_images: int | None = None,
     scratch: Path | None = None,
 ) -> Data:
     """Split and decode `data`. `compare` describes the first three options.
 
-    `most_classes` keeps that many, evenly spaced in their order. `scratch` holds the pixels.
+    `most_classes` keeps that many, evenly spaced in their order. `validation_images` replaces the
+    limit on those held out to validate on. `scratch` holds the pixels.
     """
     if images_per_class is not None:
         check_integer("images_per_class", images_per_class, minimum=1)
@@ -72,7 +74,7 @@ def load_data(
     shape = _input_shape(source, image_size, channels)
     digest = hashlib.sha256()
     splits, unreadable, held_out, copies = {}, [], set(), 0
-    for name, (origin, indices) in _choose(source, images_per_class).items():
+    for name, (origin, indices) in _choose(source, images_per_class, validation_images).items():
         decoded = _decode_all(source.read(origin, indices), shape)
         images = track(decoded, f"Reading {name} images", len(indices))
         labels, hashes = [], set()
@@ -108,14 +110,13 @@ def load_data(
     )
 
 
-def images_for_model(data: DataLike, model_path: Path, count: int) -> np.ndarray:
-    """Return up to `count` images in 0..1, spread over `data`, at a saved model's input size."""
-    model = load_model(model_path)
+def images_for_model(data: DataLike, model: keras.Model, count: int) -> np.ndarray:
+    """Return up to `count` images in 0..1, spread over `data`, at a model's input size."""
     taken = getattr(model, "input_shape", None) or (None, None, None, None)
     if len(taken) != 4 or taken[3] not in (None, 1, 3):
         raise ValueError(
             "To be shown images, a model must take (batch, height, width, 1 or 3). "
-            f"'{model_path}' takes {taken}."
+            f"'{model.name}' takes {taken}."
         )
     source = open_source(data)
     default = _input_shape(source, None, taken[3])
@@ -140,7 +141,9 @@ def _input_shape(source: Source, size: int | tuple[int, int] | None, channels: i
     return sides[0], sides[1], channels or source.channels
 
 
-def _choose(source: Source, per_class: int | None) -> dict[str, tuple[str, np.ndarray]]:
+def _choose(
+    source: Source, per_class: int | None, validation_images: int | None
+) -> dict[str, tuple[str, np.ndarray]]:
     """Return, for test, validation and train in turn, a split of the source and indices into it."""
     classes = len(source.class_names)
     if classes < 2:
@@ -165,7 +168,8 @@ def _choose(source: Source, per_class: int | None) -> dict[str, tuple[str, np.nd
         share = HELD_OUT_SHARE
         if name == "validation":
             kept = sum(len(pool[:per_class]) for pool in pools)
-            share = min(share, np.clip(kept, *VALIDATION_BOUNDS) / sum(map(len, pools)))
+            limit = validation_images or np.clip(kept, *VALIDATION_BOUNDS)
+            share = min(share, limit / sum(map(len, pools)))
         parts = [np.split(pool, [max(1, round(share * len(pool)))]) for pool in pools]
         chosen[name] = ("train", np.sort(np.concatenate([taken for taken, _ in parts])))
         pools = [rest for _, rest in parts]

@@ -68,11 +68,13 @@ def test_compare_takes_its_options():
 
 def test_inspect_gets_images_at_the_models_size_and_a_new_folder(monkeypatch):
     calls = []
-    monkeypatch.setattr(inspection, "inspect_file", lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr(inspection, "inspect_model", lambda *arguments: calls.append(arguments))
     small_cnn((16, 20, 3), 2).save("model.keras")
     Path("keras-fbr-inspect").mkdir()
     assert main(["inspect", "model.keras", "--images", "data.npz"]) == 0
-    ((path, images, out),) = calls
-    assert (path, out) == (Path("model.keras"), Path("keras-fbr-inspect-2"))
+    assert main(["inspect", "model.keras", "--images", "data.npz", "--pixel-max", "255"]) == 0
+    (model, images, out), (_, larger, _) = calls
+    assert (model.name, out) == ("small_cnn", Path("keras-fbr-inspect-2"))
+    assert (larger == 255 * images).all()
     assert images.shape == (32, 16, 20, 3)
     assert 0 <= images.min() < 0.5 < images.max() <= 1

@@ -8,7 +8,7 @@ from keras import layers
 from PIL import Image
 
 from keras_fbr import FBR, banks, plots, report
-from keras_fbr.inspection import inspect_file
+from keras_fbr.inspection import inspect_model, load_model
 from tests.fbr.oracles import IMAGES, algorithm_1, normal, small_model
 from tests.support import assert_close
 
@@ -34,7 +34,7 @@ def test_the_report_measures_a_known_kernel():
 def test_a_model_without_fbr_is_measured_against_the_default():
     model = small_model()
     kernel = model.get_weights()[0]
-    squares, _ = algorithm_1(kernel, banks.get("gabor+lm", 5), scaled=True)
+    squares, _ = algorithm_1(kernel, banks.gaussian(5), scaled=True)
     row = report(model)["spatial"]
     assert row.distance == pytest.approx(np.sqrt(squares) / np.linalg.norm(kernel), rel=1e-5)
     assert not row.has_fbr
@@ -103,14 +103,14 @@ def test_bad_images_are_refused(images):
 def test_inspect_prints_the_report_and_writes_the_pictures(tmp_path, capsys):
     model = small_model(FBR())
     model.save(tmp_path / "model.keras")
-    inspect_file(tmp_path / "model.keras", IMAGES, tmp_path / "new" / "folder")
+    inspect_model(load_model(tmp_path / "model.keras"), IMAGES, tmp_path / "new" / "folder")
     assert str(report(model, IMAGES)) in capsys.readouterr().out
     for name in ("bank", "kernels", "feature_maps"):
         with Image.open(tmp_path / "new" / "folder" / f"{name}.png") as picture:
             assert np.asarray(picture).std() > 10
 
 
-def test_inspect_refuses_bad_files_in_one_line_and_writes_nothing(tmp_path):
+def test_inspect_refuses_bad_files_in_one_line(tmp_path):
     class Custom(layers.Identity):
         pass
 
@@ -130,9 +130,8 @@ def test_inspect_refuses_bad_files_in_one_line_and_writes_nothing(tmp_path):
     }
     for name, message in messages.items():
         with pytest.raises((ValueError, OSError), match=message) as error:
-            inspect_file(tmp_path / f"{name}.keras", None, tmp_path / "out")
+            load_model(tmp_path / f"{name}.keras")
         assert "\n" not in str(error.value)
-    assert not (tmp_path / "out").exists()
 
 
 def test_a_lora_model_is_reported_and_odd_names_stay_on_their_line():
