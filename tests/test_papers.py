@@ -1,11 +1,15 @@
 import json
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from scipy import signal
 
-from benchmarks.papers import fbr, gcn, gid, tables
-from benchmarks.papers.__main__ import EXPERIMENTS, main
+from benchmarks.papers import defaults, fbr, gcn, gid, tables
+from benchmarks.papers.__main__ import EXPERIMENTS, main, run
 from keras_fbr import GID, banks
 from keras_fbr.experiments import training
 from keras_fbr.experiments.training import Run
@@ -67,7 +71,6 @@ def test_schedules_are_the_papers():
         ("table4", 18, "ortho-0.1", 4),
         ("vgg", 7, "vgg-0.0001", 4),
         ("imagenet", 4, "l2-0.0001", 17),
-        ("figure3", 18, "gid-scale", 0),
     ],
 )
 def test_both_sizes_have_every_row_and_penalize_the_papers_layers(name, rows, row, penalized):
@@ -77,9 +80,9 @@ def test_both_sizes_have_every_row_and_penalize_the_papers_layers(name, rows, ro
 
 
 def test_placement_rows_put_gid_in_the_same_module_at_every_build():
-    (row,) = (row for row in gid.figure3(small=True).rows if row.name == "gid-second")
+    (row,) = (row for row in gid.figure3(small=True).rows if row.name == "gain64-second")
     for _ in range(2):
-        model = row.model((8, 8, 1), 2, **row.options)
+        model = row.arm.build(partial(row.model, (8, 8, 1), 2), None)
         (layer,) = (layer for layer in model.layers if isinstance(layer, GID))
         assert layer.input is model.get_layer("module2").output
 
@@ -88,7 +91,7 @@ def test_iterations_count_to_the_first_validation_at_the_target():
     def runs(*curves):
         return [Run(None, 0, 1.0, False, {"val_accuracy": list(curve)}) for curve in curves]
 
-    experiment = gid.figure3(small=False)
+    experiment = replace(gid.figure3(small=False), scored_at=2)
     slow = runs([0.5, 0.6, 0.9, 0.98], [0.5, 0.6, 0.7, 0.8, 0.97])
     fast = runs([float(np.float32(0.97)), 0.5], [0.96, 0.99])
     cells = tables.validation_cells(experiment, fast, slow)
@@ -109,6 +112,44 @@ def test_figure3_stops_at_its_target_and_never_scores_test_images(monkeypatch, c
     count = table(capsys.readouterr().out)["none-rate0.01"]["iterations to 97%"]
     assert int(count) == 10 * (len(before) + 1)
     assert set(json.loads((folder / "settings.json").read_text())["recipe"]["rates"]) == {"0.01"}
+
+
+def test_a_whole_run_goes_on_to_the_target_and_keeps_the_papers_last_weights(monkeypatch):
+    monkeypatch.setattr(gid, "EPOCHS", 2)
+    model, callback = (
+        keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]),
+        gid.GoOnToTarget(),
+    )
+    callback.set_model(model)
+    for epoch, accuracy in enumerate([0.5, 0.6, 0.96, 0.97]):
+        assert not getattr(model, "stop_training", False)
+        model.layers[0].bias.assign([epoch + 1])
+        callback.on_epoch_end(epoch, {"val_accuracy": accuracy})
+    callback.on_train_end({})
+    assert (model.stop_training, model.get_weights()[1][0]) == (True, 2)
+
+
+def test_every_variant_of_the_ablation_has_a_penalty_of_its_own():
+    def new_model():
+        keras.utils.set_random_seed(0)
+        stack = [keras.layers.Conv2D(2, 5), keras.layers.BatchNormalization()]
+        return keras.Sequential([keras.Input((5, 5, 2)), *stack])
+
+    arms = [arm for arm in defaults.VARIANTS if not arm.callbacks()]
+    assert len({float(sum(arm.build(new_model, None).losses)) for arm in arms}) >= len(arms) - 1
+
+
+def test_a_tuned_row_shows_its_strength_and_fine_tunes_a_saved_model(capsys, monkeypatch):
+    monkeypatch.setattr(defaults, "PRETRAINED", "pretrained.keras")
+    trained = [keras.layers.Conv2D(2, 3, 8), keras.layers.Flatten(), keras.layers.Dense(5)]
+    inputs = keras.Input((32, 32, 1))
+    keras.Model(inputs, reduce(lambda x, layer: layer(x), trained, inputs)).save("pretrained.keras")
+    experiment = defaults.fine_tuning()
+    recipe = replace(experiment.recipe, validate_every=1)
+    run(replace(experiment, recipe=recipe, trials=2), "data.npz", Path("out"), 1, test=False)
+    rows = table(capsys.readouterr().out)
+    assert rows["l2"]["tuned strength"] in ("0.01", "0.001")
+    assert (list(rows), rows["default"]["tuned strength"]) == (["l2", "none", "default"], "")
 
 
 def test_a_table_resumes_scores_on_request_and_refuses_other_settings(monkeypatch, capsys):

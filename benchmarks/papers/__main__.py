@@ -7,26 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.papers import fbr, gid, tables
+from benchmarks.papers import defaults, fbr, gid, tables
 from benchmarks.papers.experiment import Experiment
 from benchmarks.timing import print_header, print_row
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.experiments import report
 from keras_fbr.experiments.data import load_data
 from keras_fbr.experiments.progress import RunProgress, expected_retracing
-from keras_fbr.experiments.training import Run
 
-EXPERIMENTS = {
-    make.__name__: make
-    for make in (fbr.table1, fbr.table2, fbr.table3, fbr.table4, fbr.vgg, fbr.imagenet, gid.figure3)
-}
+PAPERS = fbr.table1, fbr.table2, fbr.table3, fbr.table4, fbr.vgg, fbr.imagenet, gid.figure3
+# These have one size, which fits 2 cores.
+OURS = defaults.little_data, defaults.small_kernels, defaults.caltech, defaults.fine_tuning
+EXPERIMENTS = {make.__name__: make for make in (*PAPERS, *OURS)}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.papers",
         description=__doc__,
-        epilog="\n".join(f"{name:9} {make.__doc__}" for name, make in EXPERIMENTS.items()),
+        epilog="\n".join(f"{name:13} {make.__doc__}" for name, make in EXPERIMENTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -41,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     out = options.out or Path(f"keras-fbr-{options.experiment}" + "-small" * options.small)
     try:
-        experiment = _narrow(EXPERIMENTS[options.experiment](options.small), options)
+        make = EXPERIMENTS[options.experiment]
+        experiment = _narrow(make(options.small) if make in PAPERS else make(), options)
         run(experiment, options.data, out, options.seeds, options.test)
     except (ValueError, OSError) as error:
         parser.exit(1, f"{error}\n")
@@ -53,12 +53,15 @@ def run(experiment: Experiment, source: str, out: Path, seeds: int, test: bool) 
     report.print_data(data)
     runners = {row.name: experiment.runner(row, data, out) for row in experiment.rows}
     steps = experiment.recipe.steps_per_epoch(len(data.train)) * experiment.epochs
-    progress = RunProgress(len(runners) * seeds, steps)
-    runs: dict[str, list[Run]] = {name: [] for name in runners}
+    progress = RunProgress(sum(runner.trials + seeds - 1 for runner, _ in runners.values()), steps)
     with expected_retracing():
-        for seed in range(seeds):  # Outermost, so that a whole table comes early.
+        runs = {
+            name: [max(runner.search(arm, progress), key=lambda run: run.merit)]
+            for name, (runner, arm) in runners.items()
+        }
+        for seed in range(1, seeds):  # Outermost, so that a whole table comes early.
             for name, (runner, arm) in runners.items():
-                runs[name].append(runner.train(arm, None, seed, progress))
+                runs[name].append(runner.train(arm, runs[name][0].strength, seed, progress))
         scores = {
             name: [runner.score(arm, run) for run in runs[name]]
             for name, (runner, arm) in runners.items()
@@ -68,6 +71,7 @@ def run(experiment: Experiment, source: str, out: Path, seeds: int, test: bool) 
     first = experiment.rows[0].name
     for row in experiment.rows:
         cells = {"row": row.name, "the paper": row.paper}
+        cells["tuned strength"] = f"{runs[row.name][0].strength or ''}"
         cells |= tables.validation_cells(experiment, runs[row.name], runs[first])
         if test:
             cells |= tables.score_cells(experiment, scores[row.name], scores[first])

@@ -22,14 +22,16 @@ class Row:
         model: `fn(input_shape, classes)`. Rows with the same one share their starting weights.
         options: The keywords for `model` that this row is about.
         paper: The accuracy in percent that the paper reports, and its loss or speed.
-        learning_rate: Replaces the recipe's.
+        recipe: Fields to replace in the experiment's recipe.
+        arm: Builds the row's model instead of `options`. If it has a strength, that is tuned.
     """
 
     name: str
     model: Callable[..., keras.Model]
     options: Mapping[str, Any] = field(default_factory=dict)
     paper: str = ""
-    learning_rate: float | None = None
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    arm: Arm | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Experiment:
     Attributes:
         data: Keywords for `load_data`.
         target: A validation accuracy. The table then counts the iterations to it.
+        scored_at: The epoch whose accuracy the table then shows, since runs differ in length.
         top5: Whether the test scores include top-5 accuracy.
+        trials: The strengths that a row with one to tune may try.
     """
 
     rows: list[Row]
@@ -47,16 +51,15 @@ class Experiment:
     epochs: int
     data: Mapping[str, Any] = field(default_factory=dict)
     target: float | None = None
+    scored_at: int = 0
     top5: bool = False
+    trials: int = 4
 
     def runner(self, row: Row, data: Data, out: Path) -> tuple[Runner, Arm]:
         """Give a row a folder of its own, so that rows and seeds can be added at any time."""
-        arm = Arm(row.name, lambda new_model, _: new_model(**row.options))
-        recipe = replace(self.recipe, learning_rate=row.learning_rate or self.recipe.learning_rate)
-        folder = OutputFolder(out / row.name)
-        arms = {row.name: arm}
-        runner = Runner(
-            row.model, data, recipe, arms, self.epochs, seeds=1, trials=1, folder=folder
-        )
+        arm = row.arm or Arm(row.name, lambda new_model, _: new_model(**row.options))
+        recipe, folder = replace(self.recipe, **row.recipe), OutputFolder(out / row.name)
+        trials = self.trials if arm.strength else 1
+        runner = Runner(row.model, data, recipe, {row.name: arm}, self.epochs, 1, trials, folder)
         folder.claim(runner.settings())
         return runner, arm

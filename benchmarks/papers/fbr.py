@@ -13,8 +13,7 @@ from benchmarks.papers.experiment import Experiment, Row
 from benchmarks.papers.gcn import gcn
 from keras_fbr import FBR, Combined, Orthogonality, banks
 from keras_fbr.experiments import Recipe, shift_and_flip
-from keras_fbr.models import baseline_cnn, mnist_cnn
-from keras_fbr.models.resnet import resnet50
+from keras_fbr.models import baseline_cnn, mnist_cnn, resnet50
 
 # The kind of penalty, its strengths (for FBR, λ and then γ), and the paper's accuracy and loss.
 Line = tuple[str, tuple[float, ...], str]

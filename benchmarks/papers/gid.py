@@ -3,27 +3,58 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import keras
+from keras.initializers import Orthogonal
 
 from benchmarks.papers.experiment import Experiment, Row
 from keras_fbr import GID
-from keras_fbr.experiments import Recipe
+from keras_fbr.experiments import Arm, Recipe
+from keras_fbr.experiments.training import reaches
 from keras_fbr.models import inception
 
-TARGET, VALIDATE_EVERY = 0.97, 250
+TARGET, RATE, VALIDATE_EVERY = 0.97, 1e-4, 250
+EPOCHS = 20_000 // VALIDATE_EVERY
+WHOLE = ("none", "gid")  # At the small size, the other rows stop at the target.
 OTHER_RATES = (3e-4, 1e-3, 3e-3, 1e-2)
 
 
 class MixAlone(keras.layers.Layer):
     """GID's 1×1 convolution without the solve: what its added weights alone would give."""
 
+    def __init__(self, gain: float = 1) -> None:
+        super().__init__()
+        self.gain = gain
+
     def build(self, input_shape: tuple[int, ...]) -> None:
-        self.mix = keras.layers.Conv2D(input_shape[-1], 1, use_bias=False)
+        self.mix = keras.layers.Conv2D(
+            input_shape[-1],
+            1,
+            use_bias=False,
+            kernel_initializer=Orthogonal(self.gain) if self.gain > 1 else "glorot_uniform",
+        )
         self.mix.build(input_shape)
 
     def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return self.mix(inputs)
+
+
+class GoOnToTarget(keras.callbacks.Callback):
+    """Trains past the paper's last iteration until the target, then returns to that iteration."""
+
+    reached, kept = False, None
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        self.reached |= reaches(logs["val_accuracy"], TARGET)
+        if epoch + 1 == EPOCHS:
+            self.kept = self.model.get_weights()
+        if self.reached and self.kept:
+            self.model.stop_training = True
+
+    def on_train_end(self, logs: dict[str, float]) -> None:
+        if self.kept:
+            self.model.set_weights(self.kept)
 
 
 def in_turn(*makers: Callable[[], keras.Layer]) -> Callable[[], keras.Layer]:
@@ -34,31 +65,35 @@ def in_turn(*makers: Callable[[], keras.Layer]) -> Callable[[], keras.Layer]:
 
 def figure3(small: bool) -> Experiment:
     """MNIST: iterations to 97% validation accuracy, with and without GID."""
-    flat, with_gid = partial(inception, head="flatten"), {"gid": True}
+
+    def row(name: str, gid: Any, head: str = "pool", rate: float = RATE, paper: str = "") -> Row:
+        whole, options = name in WHOLE or not small, {"gid": gid} if gid else {}
+        arm = Arm(name, lambda new, _: new(**options), callbacks=lambda: [GoOnToTarget()] * whole)
+        recipe = {"learning_rate": rate, "stop_at": None if whole else TARGET}
+        return Row(name, partial(inception, head=head), paper=paper, recipe=recipe, arm=arm)
+
+    def strong(gain: float, **options: Any) -> Callable[[], GID]:
+        return lambda: GID(mix_initializer=Orthogonal(gain), **options)
+
+    skip = keras.layers.Identity
     rows = [
-        Row("none", inception, paper="98.35"),
-        Row("gid", inception, with_gid, "5.1× fewer; 98.80"),
-        Row("gid-scale", inception, {"gid": partial(GID, mix="scale")}, "5.1× fewer; 98.80"),
-        Row("mix-alone", inception, {"gid": MixAlone}),
-        Row("flatten-none", flat),
-        Row("flatten-gid", flat, with_gid),
-        # Candidates to beat the layer as published: boundary, the mix's start, placement.
-        Row("gid-neumann", inception, {"gid": partial(GID, boundary="neumann")}),
-        Row("gid-orthogonal", inception, {"gid": partial(GID, mix_initializer="orthogonal")}),
-        Row("gid-first", inception, {"gid": in_turn(GID, keras.layers.Identity)}),
-        Row("gid-second", inception, {"gid": in_turn(keras.layers.Identity, GID)}),
+        row("none", False, paper="98.35"),
+        row("gid", True, paper="5.1× fewer; 98.80"),
+        row("gid-scale", partial(GID, mix="scale"), paper="5.1× fewer; 98.80"),
+        row("mix-alone", MixAlone),
+        row("flatten-none", False, head="flatten"),
+        row("flatten-gid", True, head="flatten"),
+        # Candidates to beat the layer as published: the mix's start, boundary and placement.
+        *(row(f"gain{gain}", strong(gain)) for gain in (2, 4, 8, 16)),
+        *(row(f"gain{gain}-neumann", strong(gain, boundary="neumann")) for gain in (4, 8)),
+        *(row(f"gain{gain}-first", in_turn(strong(gain), skip)) for gain in (16, 64)),
+        *(row(f"gain{gain}-second", in_turn(skip, strong(gain))) for gain in (16, 64)),
+        *(row(f"gain{gain}-mix-alone", partial(MixAlone, gain)) for gain in (4, 8)),
     ]
     for rate in OTHER_RATES:
-        rows.append(Row(f"none-rate{rate:g}", inception, learning_rate=rate))
-        rows.append(Row(f"gid-rate{rate:g}", inception, with_gid, learning_rate=rate))
-    recipe = Recipe(
-        learning_rate=1e-4,
-        schedule=None,
-        augment=None,
-        batch_size=50,
-        validate_every=VALIDATE_EVERY,
-        stop_at=TARGET if small else None,
-    )
-    # A small run ends at the target, so it can be given longer to get there.
-    iterations = 40_000 if small else 20_000
-    return Experiment(rows, recipe, iterations // VALIDATE_EVERY, {"channels": 1}, TARGET)
+        rows += [
+            row(f"none-rate{rate:g}", False, rate=rate),
+            row(f"gid-rate{rate:g}", True, rate=rate),
+        ]
+    recipe = Recipe(schedule=None, augment=None, batch_size=50, validate_every=VALIDATE_EVERY)
+    return Experiment(rows, recipe, 3 * EPOCHS, {"channels": 1}, TARGET, scored_at=EPOCHS)

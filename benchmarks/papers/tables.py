@@ -27,9 +27,12 @@ def validation_cells(experiment: Experiment, runs: list[Run], first: list[Run]) 
         "mean": f"{np.mean(counts):,.0f}" if all(counts) else "",
         "times fewer": f"{sum(reference) / sum(counts):.2f}" if all(counts + reference) else "",
     }
-    if not experiment.recipe.stop_at:
-        ends = [0 if run.diverged else run.curves["val_accuracy"][-SMOOTHED:] for run in runs]
-        cells["final validation %"] = _spread([float(np.mean(end)) for end in ends])
+    end, curves = experiment.scored_at, [run.curves["val_accuracy"] for run in runs]
+    cells[f"validation % at {end * (experiment.recipe.validate_every or 0):,}"] = (
+        _spread([float(np.mean(curve[:end][-SMOOTHED:])) for curve in curves])
+        if all(len(curve) >= end for curve in curves)
+        else ""
+    )
     return cells
 
 

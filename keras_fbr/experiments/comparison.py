@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 from matplotlib.figure import Figure, SubFigure
 
+from keras_fbr import models
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.experiments import report
 from keras_fbr.experiments.arms import Arm, choose_arms
@@ -23,12 +24,8 @@ from keras_fbr.experiments.settings import configuration, describe_outputs
 from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.experiments.sources import DataLike
 from keras_fbr.experiments.sources.folder import OUTPUT_PREFIX
-from keras_fbr.models import baseline_cnn, inception, mnist_cnn
-from keras_fbr.models.resnet import resnet50
 
-MODELS: dict[str, ModelFunction] = {
-    make.__name__: make for make in (small_cnn, baseline_cnn, inception, mnist_cnn, resnet50)
-}
+MODELS = {"small_cnn": small_cnn} | {name: getattr(models, name) for name in models.__all__}
 MOST_TRIALS = 12  # Beyond this, strengths of three digits would repeat.
 
 
@@ -40,6 +37,13 @@ class Comparison:
         best: The `ArmResult` with the best mean validation accuracy.
         data: The splits, class names and input shape.
         out: The folder that holds the files.
+
+    Example:
+
+    ```python
+    comparison = compare("photos")
+    print(comparison.best.name, comparison.best.test_accuracy)
+    ```
     """
 
     def __init__(self, runner: Runner, arms: dict[str, ArmResult]) -> None:

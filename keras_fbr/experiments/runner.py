@@ -84,11 +84,14 @@ class Runner:
             model.set_weights(list(weights.values()))
         return model
 
-    def _run_arm(self, arm: Arm, progress: RunProgress) -> tuple[list[Run], list[Run], list[Score]]:
+    def search(self, arm: Arm, progress: RunProgress) -> list[Run]:
+        """Return the runs that an arm's strength is chosen from, all on the first seed."""
         if arm.strength is None:
-            trials = [self.train(arm, None, 0, progress)]
-        else:
-            trials = tune(lambda s: self.train(arm, s, 0, progress), arm.strength, self.trials)
+            return [self.train(arm, None, 0, progress)]
+        return tune(lambda s: self.train(arm, s, 0, progress), arm.strength, self.trials)
+
+    def _run_arm(self, arm: Arm, progress: RunProgress) -> tuple[list[Run], list[Run], list[Score]]:
+        trials = self.search(arm, progress)
         best = max(trials, key=lambda run: run.merit)
         for run in trials:
             if run.strength != best.strength:
@@ -111,7 +114,7 @@ class Runner:
                     model,
                     self.data,
                     self.recipe,
-                    bar,
+                    [bar, *arm.callbacks()],
                     epochs=self.epochs,
                     seed=seed,
                     strength=strength,

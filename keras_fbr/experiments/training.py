@@ -50,7 +50,7 @@ def train(
     model: keras.Model,
     data: Data,
     recipe: Recipe,
-    callback: keras.callbacks.Callback,
+    callbacks: list[keras.callbacks.Callback],
     *,
     epochs: int,
     seed: int,
@@ -72,7 +72,7 @@ def train(
         steps_per_epoch=steps,
         epochs=epochs,
         validation_data=_in_order(data.validation, recipe.batch_size),
-        callbacks=[callback, keras.callbacks.TerminateOnNaN(), _stop_at(recipe.stop_at, model)],
+        callbacks=[*callbacks, keras.callbacks.TerminateOnNaN(), _stop_at(recipe.stop_at, model)],
         shuffle=False,
         verbose=0,
     ).history
