@@ -22,7 +22,7 @@ def litert(model, folder):
     """This interpreter has no Flex delegate, so it refuses any op that is not LiteRT's own."""
     from ai_edge_litert.interpreter import Interpreter
 
-    model.export(folder / "model.tflite", format="litert", verbose=False)
+    model.export(str(folder / "model.tflite"), format="litert", verbose=False)
     runner = Interpreter(str(folder / "model.tflite")).get_signature_runner("serving_default")
     (name,) = runner.get_input_details()
     return lambda x: next(iter(runner(**{name: x}).values()))

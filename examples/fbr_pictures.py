@@ -4,29 +4,26 @@ python examples/fbr_pictures.py docs/images
 """
 
 import argparse
-from importlib import resources
 from pathlib import Path
 
 import keras
-import numpy as np
 
 import keras_fbr
 from keras_fbr import plots
+from keras_fbr.experiments import fashion_sample
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("out", type=Path, help="the folder for the pictures")
 parser.add_argument("--epochs", type=int, default=15)
 options = parser.parse_args()
 
-sample = resources.files("keras_fbr") / "experiments" / "fashion_mnist_sample.npz"
-with sample.open("rb") as file, np.load(file) as data:
-    images, held_out = (data[key].reshape(-1, 28, 28, 1) / 255 for key in ("x_train", "x_val"))
-    labels = data["y_train"]
+(images, labels), (held_out, _), _ = fashion_sample()
 
 options.out.mkdir(parents=True, exist_ok=True)
 plots.plot_bank("gabor+lm", 7).savefig(options.out / "fbr_bank.png")
-shown = ["conv1", "conv3"]
-for name, regularizer in {"without": None, "with": keras_fbr.FBR(0.1, match="scaled")}.items():
+plots.plot_bank("gaussian", 7).savefig(options.out / "fbr_gaussian_bank.png")
+shown, strong = ["conv1", "conv3"], keras_fbr.FBR(0.1, bank="gaussian", match="scaled")
+for name, regularizer in {"without": None, "with": strong}.items():
     keras.utils.set_random_seed(0)
     model = keras_fbr.models.baseline_cnn((28, 28, 1), 10, regularizer, width=0.5)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -20,6 +20,8 @@ from keras_fbr.regularizers import FBR
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+__all__ = ["plot_bank", "plot_feature_maps", "plot_kernels"]
+
 FIRST_LAYERS = 6
 WIDTH_INCHES = 8
 

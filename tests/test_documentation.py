@@ -4,8 +4,6 @@ import doctest
 import importlib
 import pkgutil
 import re
-import runpy
-import sys
 from pathlib import Path
 
 import keras
@@ -15,11 +13,7 @@ import pytest
 import keras_fbr
 
 ROOT = Path(__file__).parents[1]
-MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(keras_fbr.__path__, "keras_fbr.")
-    if ".experiments" not in module.name
-]
+MODULES = [module.name for module in pkgutil.walk_packages(keras_fbr.__path__, "keras_fbr.")]
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +21,7 @@ def _in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/fbr.md", "docs/layers.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/fbr.md", "docs/layers.md", "docs/serving.md"])
 def test_python_blocks_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     names = {}
@@ -42,7 +36,8 @@ def test_docstring_examples_hold():
     assert not any(result.failed for result in results)
 
 
-def test_layer_pictures_are_drawn(monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["example", "layers.png"])
-    runpy.run_path(str(ROOT / "examples/layer_pictures.py"))
-    assert Path("layers.png").stat().st_size > 100_000
+@pytest.mark.parametrize("name", ["", ".banks", ".models", ".plots", ".poisson", ".experiments"])
+def test_every_public_name_has_an_example(name):
+    module = importlib.import_module(f"keras_fbr{name}")
+    public = [getattr(module, name) for name in module.__all__]
+    assert [x for x in public if callable(x) and "Example:" not in x.__doc__] == []

@@ -4,6 +4,7 @@ from keras_fbr.experiments.arms import Arm
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.images import read_image
 from keras_fbr.experiments.recipe import Recipe, shift, shift_and_flip
+from keras_fbr.experiments.sample import fashion_sample
 from keras_fbr.experiments.small_cnn import small_cnn
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Comparison",
     "Recipe",
     "compare",
+    "fashion_sample",
     "read_image",
     "shift",
     "shift_and_flip",

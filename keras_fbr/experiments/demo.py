@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.output import OutputFolder
 from keras_fbr.experiments.progress import console
+from keras_fbr.experiments.sample import SAMPLE
 from keras_fbr.plots import plot_kernels
 
-SAMPLE = Path(__file__).with_name("fashion_mnist_sample.npz")
 ARMS = {
     "none": "no regularizer",
     "l2": "L2 weight penalty",
     "fbr": "filter bank regularization, as its paper has it",
     "l2+init": "L2, with kernels that start from the bank",
-    "recommended": "scaled FBR, with kernels that start from the bank",
+    "recommended": "scaled FBR and L2, with kernels that start from the bank",
     "gid": "L2, and a Green's function layer",
 }
 

@@ -19,7 +19,16 @@ def cosine(learning_rate: float, steps_per_epoch: int, epochs: int) -> LearningR
 
 
 def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Move each image of a batch by up to a tenth of its size, repeating the edge."""
+    """Move each image of a batch by up to a tenth of its size, repeating the edge.
+
+    Args:
+        images: A batch `(n, height, width, channels)`. The result has the same shape.
+        rng: The only source of chance.
+
+    Example:
+
+    >>> recipe = keras_fbr.experiments.Recipe(augment=keras_fbr.experiments.shift)
+    """
     _, height, width, _ = images.shape
     y, x = height // 10, width // 10
     padded = np.pad(images, ((0, 0), (y, y), (x, x), (0, 0)), mode="edge")
@@ -28,7 +37,14 @@ def shift(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def shift_and_flip(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Shift a batch, and mirror half of its images left to right."""
+    """Shift a batch, and mirror half of its images left to right. The arguments are `shift`'s.
+
+    Example:
+
+    >>> images, rng = np.ones((2, 32, 32, 3)), np.random.default_rng(0)
+    >>> keras_fbr.experiments.shift_and_flip(images, rng).shape
+    (2, 32, 32, 3)
+    """
     mirrored = rng.random((len(images), 1, 1, 1)) < 0.5
     return shift(np.where(mirrored, images[:, :, ::-1], images), rng)
 

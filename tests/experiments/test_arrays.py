@@ -6,7 +6,7 @@ import pytest
 
 from keras_fbr.experiments import Recipe
 from keras_fbr.experiments.data import load_data
-from keras_fbr.experiments.demo import SAMPLE
+from keras_fbr.experiments.sample import SAMPLE
 from keras_fbr.experiments.training import training_batches
 
 

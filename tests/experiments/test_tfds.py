@@ -4,7 +4,9 @@ import functools
 import gzip
 import http.server
 import logging
+import runpy
 import socket
+import sys
 import threading
 import time
 from pathlib import Path
@@ -75,6 +77,14 @@ def test_demo_trains_draws_exports_and_serves(capsys):
     assert Path("keras-fbr-demo-2/demo.png").exists()
     assert Path("keras-fbr-demo-2/served/saved_model.pb").exists()
     assert not list(Path("keras-fbr-demo").iterdir())
+
+
+@pytest.mark.usefixtures("server")
+def test_quick_start_example(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["example", "kernels.png", "--epochs", "1"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/tfds_quick_start.py"))
+    assert "val_data_loss" in capsys.readouterr().out
+    assert Path("kernels.png").stat().st_size > 1000
 
 
 def test_no_network_ends_in_one_line_and_soon(capsys):

@@ -153,6 +153,8 @@ def test_float64(name, count, boundary, method, float64):
 
 @pytest.fixture
 def float64():
+    if not hasattr(keras.config, "x64_mode"):
+        pytest.skip("Keras has a 64-bit mode from 3.16 on")
     mode = keras.config.x64_mode()
     keras.config.set_x64_mode("explicit_x64")
     yield

@@ -1,0 +1,48 @@
+"""The examples that end in a picture, at their smallest. The others have tests by their topic."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from examples.editing import clone
+from tests.green.cases import noise
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("line", "picture", "printed"),
+    [
+        ("layer_pictures.py a.png", "a.png", ""),
+        ("fbr_pictures.py . --epochs 1", "fbr_kernels_with.png", "with FBR\n.*distance"),
+        ("editing.py a.png", "a.png", r"within 0\.00\d of 255"),
+        ("generator.py a.png --epochs 1 --seeds 1 --rates 0.01", "a.png", r"GIS.*PSNR \d"),
+        ("volumes.py a.png --epochs 1", "a.png", r"accuracy: [4-9]\d"),
+        ("fine_tune.py a.png --epochs 2", "a.png", r"regularize: validation accuracy \d"),
+    ],
+    ids=lambda value: value.partition(".py")[0] if ".py" in value else "",
+)
+def test_example_draws_its_picture(line, picture, printed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", line.split())
+    runpy.run_path(str(EXAMPLES / sys.argv[0]), run_name="__main__")
+    assert re.search(printed, capsys.readouterr().out)
+    with Image.open(picture) as image:
+        assert np.asarray(image).std() > 10
+
+
+def test_a_clone_has_the_sources_laplacian_and_the_targets_border():
+    def laplacian(x):
+        sides = x[:, 2:, 1:-1] + x[:, :-2, 1:-1] + x[:, 1:-1, 2:] + x[:, 1:-1, :-2]
+        return sides - 4 * x[:, 1:-1, 1:-1]
+
+    source, target = noise(2, 1, 9, 12, 3)
+    result = np.array(clone(source, target, np.ones((1, 9, 12, 1), source.dtype)))
+    np.testing.assert_allclose(laplacian(result), laplacian(source), atol=1e-4)
+    result[:, 1:-1, 1:-1] = target[:, 1:-1, 1:-1]
+    np.testing.assert_allclose(result, target)
