@@ -1,4 +1,4 @@
-"""The penalty that `regularize` attaches when it is given none. docs/results.md has the evidence."""
+"""The penalty that `regularize` attaches by default. docs/results.md has the evidence."""
 
 import keras
 import numpy as np
