@@ -14,8 +14,10 @@ def saved_model(model, folder):
     import tensorflow as tf
 
     model.export(folder / "served", verbose=False)
-    served = tf.saved_model.load(folder / "served")
-    return lambda x: next(iter(served.signatures["serving_default"](tf.constant(x)).values()))
+    signature = tf.saved_model.load(folder / "served").signatures["serving_default"]
+    # By keyword: a positional call first fails inside TensorFlow, which takes over a millisecond.
+    (name,) = signature.structured_input_signature[1]
+    return lambda x: next(iter(signature(**{name: tf.constant(x)}).values()))
 
 
 def litert(model, folder):
