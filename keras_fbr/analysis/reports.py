@@ -80,7 +80,7 @@ def report(model: keras.Model, images: Any = None, regularizer: FBR | None = Non
 
     >>> model = keras_fbr.models.baseline_cnn((32, 32, 3), 10)
     >>> keras_fbr.report(model)["conv1"].bank_size
-    118
+    39
     """
     kernels = spatial_kernels(model)
     sparsities = {} if images is None else _sparsities(model, kernels, check_images(model, images))

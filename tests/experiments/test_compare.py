@@ -226,8 +226,7 @@ def test_batch_norm_settles_in_a_short_run(stripes):
     data = load_data(stripes)
     norm = layers.BatchNormalization()
     model = keras.Sequential([keras.Input((12, 12, 1)), norm, tiny((12, 12, 1), 2)])
-    options = {"epochs": 2, "seed": 0, "strength": None, "callback": keras.callbacks.Callback()}
-    training.train(model, data, QUICK, **options)
+    training.train(model, data, QUICK, [], epochs=2, seed=0, strength=None)
     assert float(norm.moving_variance[0]) == pytest.approx(np.var(stripes["x"] / 255), rel=0.1)
 
 

@@ -24,6 +24,12 @@ def make_folder(root, counts):
             Image.fromarray(pixels).save(Path(root, name, f"{index}.png"))
 
 
+def with_inverted_palette(indices):
+    picture = Image.fromarray(indices)
+    picture.putpalette(np.arange(255, -1, -1).repeat(3).tolist())
+    return picture
+
+
 def rotated_exif():
     exif = Image.Exif()
     exif[0x0112] = 6  # Turn clockwise to view.
@@ -39,7 +45,7 @@ def rotated_exif():
         (Image.fromarray(COLOUR).convert("RGBA"), {"format": "PNG"}, COLOUR, 0),
         (Image.new("RGBA", (24, 16), (9, 99, 0, 0)), {"format": "PNG"}, 255 + 0 * GREY, 0),
         (Image.fromarray(COLOUR).convert("CMYK"), {"format": "JPEG", "quality": 99}, COLOUR, 4),
-        (Image.fromarray(GREY).quantize(), {"format": "PNG"}, GREY, 0),
+        (with_inverted_palette(RAMP), {"format": "PNG"}, 255 - GREY, 0),
         (Image.fromarray(RAMP.astype("uint16") * 257), {"format": "PNG"}, GREY, 0),
         (Image.fromarray(RAMP.astype(">u2") * 257), {"format": "TIFF"}, GREY, 0),
         (Image.fromarray(RAMP.astype("float32") / 255), {"format": "TIFF"}, GREY, 0),

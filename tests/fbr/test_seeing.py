@@ -130,7 +130,7 @@ def test_inspect_refuses_bad_files_in_one_line(tmp_path):
     }
     for name, message in messages.items():
         with pytest.raises((ValueError, OSError), match=message) as error:
-            load_model(tmp_path / f"{name}.keras")
+            inspect_model(load_model(tmp_path / f"{name}.keras"), None, tmp_path / "out")
         assert "\n" not in str(error.value)
 
 
