@@ -1,5 +1,8 @@
 """`for_export`: a copy of a model for serving."""
 
+import inspect
+import tempfile
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -52,7 +55,11 @@ def for_export(model: keras.Model, input_shape: Any = None) -> keras.Model:
 
 
 def _is_graph(layer: keras.Layer) -> bool:
-    return isinstance(layer, keras.Sequential | keras.Function)
+    return isinstance(layer, keras.Sequential | keras.Function) and _is_keras_own(type(layer).call)
+
+
+def _is_keras_own(method: Callable) -> bool:
+    return method.__module__.startswith("keras.src.")
 
 
 def _copy(layer: keras.Layer, copies: dict, inputs: Any = None) -> keras.Layer:
@@ -61,15 +68,15 @@ def _copy(layer: keras.Layer, copies: dict, inputs: Any = None) -> keras.Layer:
         return layer  # An operation of `keras.ops`, which has no state.
     if layer in copies:
         return copies[layer]
-    if isinstance(layer, keras.Sequential):
-        first = [_input_like(layer.inputs[0])] if inputs is None else [inputs]
-        copy = keras.Sequential(first + [_copy(x, copies) for x in layer.layers], name=layer.name)
-    elif _is_graph(layer):
-        uncompiled = keras.Model(layer.input, layer.output, name=layer.name)
-        copy = keras.models.clone_model(uncompiled, inputs, lambda x: _copy(x, copies))
-    else:
+    if not _is_graph(layer):
         copy = _from_config(layer)
         _make_portable(copy)
+    elif isinstance(layer, keras.Sequential):
+        first = [_input_like(layer.inputs[0])] if inputs is None else [inputs]
+        copy = keras.Sequential(first + [_copy(x, copies) for x in layer.layers], name=layer.name)
+    else:
+        uncompiled = keras.Model(layer.input, layer.output, name=layer.name)
+        copy = keras.models.clone_model(uncompiled, inputs, lambda x: _copy(x, copies))
     copies[layer] = copy
     return copy
 
@@ -78,15 +85,34 @@ def _from_config(layer: keras.Layer) -> keras.Layer:
     if type(layer) is keras.layers.Lambda:
         settings = layer._output_shape, layer.mask, layer.arguments
         return keras.layers.Lambda(layer.function, *settings, name=layer.name, dtype=layer.dtype)
-    classes = {type(inner).__name__: type(inner) for inner in layer._flatten_layers()}
+    known: dict[str, Any] = {f.__name__: f for f in vars(layer).values() if inspect.isfunction(f)}
+    for inner in layer._flatten_layers():
+        if _forgets_arguments(inner):
+            raise _cannot_copy(inner)
+        known[type(inner).__name__] = type(inner)
     try:
-        with keras.saving.custom_object_scope(classes):
+        with keras.saving.custom_object_scope(known):
             return type(layer).from_config(layer.get_config())
-    except (NotImplementedError, TypeError) as error:
-        raise ValueError(
-            f"`for_export` cannot copy '{layer.name}'. Give {type(layer).__name__} a `get_config` "
-            "and `from_config` that make it again, as `model.save` needs too."
-        ) from error
+    except (NotImplementedError, TypeError, ValueError) as error:
+        raise _cannot_copy(layer) from error
+
+
+def _forgets_arguments(layer: keras.Layer) -> bool:
+    """Keras records a layer's arguments but not a model's, whose copy would get the defaults."""
+    kind = type(layer)
+    if not isinstance(layer, keras.Model) or _is_keras_own(kind.__init__):
+        return False
+    arguments = inspect.getfullargspec(kind.__init__)
+    own = {*arguments.args[1:], *arguments.kwonlyargs} - {"name"}
+    return bool(own) and _is_keras_own(kind.get_config)
+
+
+def _cannot_copy(layer: keras.Layer) -> ValueError:
+    return ValueError(
+        f"`for_export` cannot copy '{layer.name}' ({type(layer).__name__}). As for `model.save`, "
+        "a class of your own needs a `get_config` and `from_config` that make it again, and a "
+        "lambda must become a function with `@keras.saving.register_keras_serializable()`."
+    )
 
 
 def _make_portable(root: keras.Layer) -> None:
@@ -112,9 +138,15 @@ def _copy_state(original: keras.Layer, copy: keras.Layer) -> None:
     """Go through saving's hooks: `Normalization`, for one, does more in them than assign."""
     _make_portable(copy)  # Again, for the layers that `build` has made since.
     for source, target in zip(original._flatten_layers(), copy._flatten_layers(), strict=True):
+        if not target.built:
+            continue  # Such as a head that only training uses.
         store: dict[str, Any] = {}
         source.save_own_variables(store)
         target.load_own_variables(store)
+        if hasattr(source, "save_assets"):  # The vocabulary of a lookup layer.
+            with tempfile.TemporaryDirectory() as folder:
+                source.save_assets(folder)
+                target.load_assets(folder)
 
 
 def _subclass_inputs(model: keras.Model, input_shape: Any) -> Any:

@@ -5,6 +5,7 @@ import textwrap
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers
 
 from keras_fbr import FBR, GID, LI, BankInitializer, Orthogonality, for_export, regularize
@@ -87,6 +88,62 @@ def test_subclassed_models(input_shape, tmp_path):
     assert b"FFT" not in (tmp_path / "served/saved_model.pb").read_bytes()
     assert_close(copy(IMAGES), expected)
     assert (len(model.losses), copy.losses) == (1, [])
+
+
+def test_a_call_of_the_users_own_is_kept():
+    class Rescaled(keras.Sequential):
+        def call(self, x, training=None):
+            return super().call(x / 255, training=training)
+
+    class WithTrainingHead(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.head, self.extra = layers.Dense(2), layers.Dense(2)
+
+        def call(self, x, training=False):
+            return self.head(x) + (self.extra(x) if training else 0)
+
+    for model in Rescaled([keras.Input((8, 8, 2)), layers.Conv2D(4, 3)]), WithTrainingHead():
+        model(IMAGES, training=True)
+        model(IMAGES)
+        assert_close(for_export(model, (8, 8, 2))(IMAGES), model(IMAGES))
+
+
+def test_a_model_whose_arguments_would_be_lost_is_refused():
+    class Scaled(keras.Model):
+        def __init__(self, scale=1.0, **kwargs):
+            super().__init__(**kwargs)
+            self.scale = scale
+
+        def call(self, x):
+            return self.scale * x
+
+    class WithConfig(Scaled):
+        def get_config(self):
+            return {"scale": self.scale}
+
+    lost, kept = Scaled(3.0, name="scaled"), WithConfig(3.0)
+    assert_close(lost(IMAGES), kept(IMAGES))
+    with pytest.raises(ValueError, match="cannot copy 'scaled'.*`get_config`"):
+        for_export(lost)
+    assert_close(for_export(kept)(IMAGES), 3 * IMAGES)
+
+
+def test_unregistered_activations_and_vocabularies_are_copied():
+    def double(x):
+        return 2 * x
+
+    lookup, words = layers.IntegerLookup(output_mode="one_hot"), np.array([[7], [3]])
+    lookup.adapt(words)
+    stack = [lookup, layers.Dense(3, double), layers.Dense(3, tf.nn.leaky_relu)]
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), *stack])
+    assert_close(for_export(model)(words), model(words))
+
+
+def test_large_positive_maps_keep_their_precision():
+    model = keras.Sequential([keras.Input((384, 384, 2)), GID(mix=None, boundary="neumann")])
+    maps = np.random.default_rng(0).random((1, 384, 384, 2), "float32")
+    assert_close(for_export(model)(maps), model(maps), 1e-4)
 
 
 def test_mixed_precision_becomes_float32():

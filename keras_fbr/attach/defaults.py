@@ -27,7 +27,8 @@ def default_penalty(kernel: Kernel) -> list[keras.regularizers.Regularizer]:
     kernel knows, and without a batch norm after it, decay can shrink a deep network to nothing.
     """
     bank = default_bank(kernel.size)
-    if not _feeds_new_batch_norm(kernel.layer):
+    is_linear = kernel.owner.activation is keras.activations.linear
+    if not (is_linear and _feeds_new_batch_norm(kernel.layer)):
         return [FBR(_strength(kernel, GENTLE_PENALTY), bank=bank, match="scaled")]
     decay = _strength(kernel, DECAY_PENALTY)
     return [FBR(PULL_PER_DECAY * decay, bank=bank, match="scaled"), keras.regularizers.L2(decay)]

@@ -25,7 +25,7 @@ class GreenFunctionConv(keras.Layer):
         boundary: `"padded"` is the paper's, with the potential zero at the padded corner.
             `"neumann"` has no flux across the edge and potentials of zero mean. `"dirichlet"`
             has zero potential just outside the map.
-        method: `"fft"`, `"matrix"` or `"auto"`; all give the same numbers. `"auto"` takes the
+        method: `"fft"`, `"matrix"` or `"auto"`; only rounding differs. `"auto"` takes the
             faster. Outside training it takes `"matrix"`, which every runtime can run, for known
             sizes up to 256 a side.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.

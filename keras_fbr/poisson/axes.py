@@ -45,8 +45,11 @@ class Axis(ABC):
 
     @property
     def modes(self) -> Tensor:
-        """Frequencies of the eigenvectors, in cycles a period."""
-        return self.count(self.size)
+        """Frequencies of the eigenvectors, in cycles a period.
+
+        Low ones have by far the largest terms, so they come last: a sum then rounds much less.
+        """
+        return self.xp.flip(self.count(self.size))
 
     def count(self, stop: Tensor) -> Tensor:
         return self.xp.arange(stop, dtype="float64")
@@ -97,7 +100,8 @@ class Padded(Axis):
 
     @property
     def modes(self) -> Tensor:
-        return self.count(self.period)
+        steps = self.xp.flip(self.count(self.period))
+        return self.xp.where(steps % 2 == 0, steps / 2, -(steps + 1) / 2)  # ..., -2, 1, -1, 0
 
     def extend(self, x: Tensor, axis: int) -> Tensor:
         return x  # The grid's margin holds the zeros already.
@@ -129,7 +133,7 @@ class Dirichlet(Axis):
 
     @property
     def modes(self) -> Tensor:
-        return self.count(self.size) + 1
+        return super().modes + 1
 
     def extend(self, x: Tensor, axis: int) -> Tensor:
         widths = [(1, 1) if other == axis else (0, 0) for other in range(len(x.shape))]

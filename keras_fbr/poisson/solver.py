@@ -54,7 +54,8 @@ class Solver:
         if self.method == "matrix" and max(known, default=0) > MAX_MATRIX_SIDE:
             raise ValueError(
                 f"`method='matrix'` takes at most {MAX_MATRIX_SIDE} pixels a side. "
-                f"Use 'auto' or 'fft'. Received: a map of size {size}"
+                f"Use 'auto' or 'fft', and serve a SavedModel made without `for_export`. "
+                f"Received: a map of size {size}"
             )
         only_constant = self.boundary != "dirichlet" and not self.zeros and known == [1] * len(size)
         if only_constant and self.operator.source is not IMAGE_AND_GRADIENT:

@@ -264,11 +264,12 @@ def test_the_default_is_strong_only_before_a_batch_norm_that_is_new():
         *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization()),
         *(layers.Conv2D(4, 3, padding="same"), layers.MaxPooling2D(), layers.BatchNormalization()),
         *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(trainable=False)),
+        *(layers.Conv2D(4, 3, padding="same", activation="tanh"), layers.BatchNormalization()),
         layers.Conv2D(4, 3, padding="same"),
     )
-    assert terms_by_layer() == [[FBR, L2], [FBR, L2], [FBR], [FBR]]
+    assert terms_by_layer() == [[FBR, L2], [FBR, L2], [FBR], [FBR], [FBR]]
     model(np.ones((2, *model.input_shape[1:]), "float32"), training=True)
-    assert terms_by_layer() == [[FBR]] * 4
+    assert terms_by_layer() == [[FBR]] * 5
 
 
 def with_lora():
