@@ -138,8 +138,8 @@ def _copy_state(original: keras.Layer, copy: keras.Layer) -> None:
     """Go through saving's hooks: `Normalization`, for one, does more in them than assign."""
     _make_portable(copy)  # Again, for the layers that `build` has made since.
     for source, target in zip(original._flatten_layers(), copy._flatten_layers(), strict=True):
-        if not target.built:
-            continue  # Such as a head that only training uses.
+        if source.built and not target.built:  # Tracing the copy did not reach it.
+            target.build_from_config(source.get_build_config())
         store: dict[str, Any] = {}
         source.save_own_variables(store)
         target.load_own_variables(store)

@@ -109,6 +109,22 @@ def test_a_call_of_the_users_own_is_kept():
         assert_close(for_export(model, (8, 8, 2))(IMAGES), model(IMAGES))
 
 
+def test_a_layer_that_is_built_on_its_first_call_keeps_its_weights():
+    class Lazy(keras.Layer):
+        def build(self, input_shape):
+            self.dense = layers.Dense(2)
+
+        def compute_output_shape(self, input_shape):
+            return input_shape
+
+        def call(self, x):
+            return self.dense(x)
+
+    model = keras.Sequential([keras.Input((8, 8, 2)), Lazy()])
+    expected = model(IMAGES)
+    assert_close(for_export(model)(IMAGES), expected)
+
+
 def test_a_model_whose_arguments_would_be_lost_is_refused():
     class Scaled(keras.Model):
         def __init__(self, scale=1.0, **kwargs):
