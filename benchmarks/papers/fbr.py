@@ -101,7 +101,12 @@ def table1(small: bool) -> Experiment:
     rivals = {3: "99.44", 5: "99.52", 7: "99.58"}
     rows = _rows(mnist_cnn, lines)
     rows += [Row(f"gcn{size}", partial(gcn, size=size), {}, rivals[size]) for size in rivals]
-    recipe = replace(RECIPE, schedule=partial(Halving, period=10), augment=None)
+
+    def halve_each_fifth(rate: float, steps_per_epoch: int, epochs: int) -> Halving:
+        """The paper's 10 epochs of 50, so that a shorter run ends at the same rate."""
+        return Halving(rate, steps_per_epoch, epochs, period=max(1, epochs // 5))
+
+    recipe = replace(RECIPE, schedule=halve_each_fifth, augment=None)
     data = {"channels": 1, "images_per_class": 100 if small else None}
     return Experiment(rows, recipe, 15 if small else 50, data)
 

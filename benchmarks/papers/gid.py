@@ -17,7 +17,7 @@ from keras_fbr.models import inception
 TARGET, RATE, VALIDATE_EVERY = 0.97, 1e-4, 250
 EPOCHS = 20_000 // VALIDATE_EVERY
 WHOLE = ("none", "gid")  # At the small size, the other rows stop at the target.
-OTHER_RATES = (3e-4, 1e-3, 3e-3, 1e-2)
+OTHER_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
 
 
 class MixAlone(keras.layers.Layer):
