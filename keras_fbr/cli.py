@@ -57,7 +57,8 @@ def _parser() -> _Parser:
     add(
         "--arms",
         type=lambda names: names.replace(",", " ").split(),
-        help="some of none,l1,l2,orthogonality,fbr,l2+init,recommended,gid (default: all that fit)",
+        help="some of none,l1,l2,orthogonality,fbr,l2+init,recommended,gid (default: all that fit),"
+        " and default or default+init for regularize() untuned",
     )
     add(
         "--image-size",

@@ -7,28 +7,12 @@ import keras
 
 from benchmarks.papers.ablation import VARIANTS
 from benchmarks.papers.experiment import Experiment, Row
-from keras_fbr import regularize
 from keras_fbr.experiments import Arm, Recipe, shift_and_flip
 from keras_fbr.experiments.arms import STANDARD_ARMS
 from keras_fbr.models import baseline_cnn
 
 PRETRAINED = "keras-fbr-compare-cifar10/best_model.keras"
-
-
-def _default(name: str, initialize: bool) -> Arm:
-    def build(new_model: Callable[[], keras.Model], _: None) -> keras.Model:
-        model = new_model()
-        regularize(model, initialize=initialize, verbose=False)
-        return model
-
-    return Arm(name, build)
-
-
-ARMS = [
-    *(STANDARD_ARMS[name] for name in ("l2", "none", "l2+init")),
-    _default("default", initialize=False),
-    _default("default+init", initialize=True),
-]
+ARMS = [STANDARD_ARMS[name] for name in ("l2", "none", "l2+init", "default", "default+init")]
 
 
 def _experiment(model: Callable, steps: int, arms: list[Arm] = ARMS, **data: int) -> Experiment:

@@ -61,8 +61,8 @@ class Arm:
 
 def _penalized(
     name: str,
-    penalty: Callable[[float], Regularizer],
-    start: float,
+    penalty: Callable[[float], Regularizer | None],
+    start: float | None,
     spelling: str,
     *,
     initialize: bool = False,
@@ -81,7 +81,8 @@ def _penalized(
             )
         return model
 
-    code = f"keras_fbr.regularize(model, {spelling}{', initialize=True' * initialize}{{unsaved}})"
+    arguments = ", ".join(filter(None, ["model", spelling, "initialize=True" * initialize]))
+    code = f"keras_fbr.regularize({arguments}{{unsaved}})"
     return Arm(name, build, start, "model = {model}(input_shape, classes, gid=True); " * gid + code)
 
 
@@ -111,14 +112,18 @@ STANDARD_ARMS = {
             initialize=True,
         ),
         _penalized("gid", *_L2, gid=True),
+        _penalized("default", lambda _: None, None, ""),
+        _penalized("default+init", lambda _: None, None, "", initialize=True),
     ]
 }
+ON_REQUEST = {"default", "default+init"}  # Untuned, so they lack the others' budget.
 
 
 def choose_arms(arms: Sequence[str | Arm] | None, gid: bool) -> dict[str, Arm]:
     """Return the arms by name. `gid` says whether the model has a place for GID."""
     if arms is None:
-        arms = [name for name in STANDARD_ARMS if gid or name != "gid"]
+        left_out = ON_REQUEST if gid else ON_REQUEST | {"gid"}
+        arms = [name for name in STANDARD_ARMS if name not in left_out]
     if isinstance(arms, str) or not arms:
         raise ValueError(f"`arms` must be a list of one or more arms. Received: arms={arms!r}")
     if "gid" in arms and not gid:

@@ -19,6 +19,15 @@ def offers_gid(function: ModelFunction) -> bool:
     return "gid" in inspect.signature(function).parameters
 
 
+def spelling(function: ModelFunction) -> str:
+    """Return what to call the function in a line of code."""
+    name = getattr(function, "__name__", "")
+    if not name.isidentifier():
+        return "make_model"
+    package, *modules = function.__module__.split(".")
+    return f"keras_fbr.{modules[0]}.{name}" if package == "keras_fbr" else name
+
+
 def build(
     function: ModelFunction, data: Data, arm: Arm, strength: float | None, seed: int
 ) -> keras.Model:

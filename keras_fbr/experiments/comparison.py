@@ -20,7 +20,7 @@ from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.results import ArmResult
 from keras_fbr.experiments.runner import Runner
-from keras_fbr.experiments.settings import configuration, describe_outputs
+from keras_fbr.experiments.settings import describe_outputs, loads_safely
 from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.experiments.sources import DataLike
 from keras_fbr.experiments.sources.folder import OUTPUT_PREFIX
@@ -34,7 +34,7 @@ class Comparison:
 
     Attributes:
         arms: Each arm's `ArmResult`, by name.
-        best: The `ArmResult` with the best mean validation accuracy.
+        best: The `ArmResult` with the best mean validation accuracy; loss breaks a tie.
         data: The splits, class names and input shape.
         out: The folder that holds the files.
 
@@ -50,7 +50,7 @@ class Comparison:
         self._runner, self.arms = runner, arms
         self.best = max(
             arms.values(),
-            key=lambda arm: (arm.validation_accuracy, any(not run.diverged for run in arm.runs)),
+            key=lambda arm: (arm.validation_accuracy, max(run.merit[1] for run in arm.runs)),
         )
         self.data, self.out = runner.data, runner.folder.path
 
@@ -92,7 +92,8 @@ def compare(
         model: The name of one of our models, or `fn(input_shape, classes)`. It must return a new
             model from pixels in 0..1, `(batch, height, width, channels)`, to logits. If it also
             takes `gid`, `gid=True` must insert `GID` layers.
-        arms: Names of standard arms, and `Arm`s of your own. By default, all that fit the model.
+        arms: Names of standard arms, and `Arm`s of your own. By default, the standard ones that
+            fit the model, apart from `"default"` and `"default+init"`.
         epochs: Passes over the training images in each run.
         seeds: Runs of each arm at its tuned strength.
         trials: Strengths that each arm tries, on the first seed.
@@ -105,7 +106,7 @@ def compare(
 
     Returns:
         A `Comparison`. `out` holds `results.json`, `curves.png`, `best_model.json` and
-        `best_model.keras` (or `best_model.weights.h5`, for a class without `get_config`).
+        `best_model.keras` (or `best_model.weights.h5`, with a lambda or without `get_config`).
 
     Example:
 
@@ -187,7 +188,7 @@ def _save(comparison: Comparison, folder: OutputFolder, header: dict[str, object
     folder.file("curves.png", lambda path: comparison.plot_curves().savefig(path))
     folder.json("best_model.json", lambda: card)
     model = comparison.model()
-    if configuration(model):
+    if loads_safely(model):
         saved = folder.file("best_model.keras", model.save)
     else:
         saved = folder.file("best_model.weights.h5", model.save_weights)

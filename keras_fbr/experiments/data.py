@@ -99,7 +99,8 @@ def load_data(
         if not unreadable:
             _check_classes(source, labels, f"the {name} split, once copies are left out")
     if unreadable:
-        raise ValueError(f"Cannot read these images; mend or remove them: {listing(unreadable)}.")
+        named = listing(unreadable, 100)
+        raise ValueError(f"Cannot read these images; mend or remove them: {named}.")
     notes = source.notes + [f"Left out exact copies of held-out images: {copies}."] * bool(copies)
     return Data(
         **splits,

@@ -60,6 +60,12 @@ def decode(image: ImageLike, shape: Shape) -> np.ndarray:
     return np.asarray(plain.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
+def brightest(image: ImageLike) -> int:
+    """Return the largest value in any channel at 8 bits, before resizing."""
+    with open_image(image) as picture:
+        return int(np.max(_on_white(_eight_bit(picture)).convert("RGB")))
+
+
 def open_image(image: ImageLike) -> Image.Image:
     if isinstance(image, np.ndarray):
         return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)

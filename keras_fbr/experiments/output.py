@@ -16,8 +16,9 @@ class OutputFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        taken = path.exists() and not (path / SETTINGS).exists()
-        if taken and (not path.is_dir() or any(path.glob("[!.]*"))):
+        # Other programs have a file of that name too.
+        ours = (path / SETTINGS).is_file() and b'"format_version"' in (path / SETTINGS).read_bytes()
+        if path.exists() and not ours and (not path.is_dir() or any(path.glob("[!.]*"))):
             raise ValueError(f"'{path}' exists and holds no comparison. Choose another `out`.")
 
     def claim(self, settings: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from rich.table import Table
 from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.results import ArmResult, Difference
+from keras_fbr.experiments.sources.source import listing
 from keras_fbr.experiments.training import Run
 
 
@@ -22,6 +23,7 @@ def print_data(data: Data) -> None:
         f"{len(data.train):,} images to train on, {len(data.validation):,} to validate on, "
         f"{len(data.test):,} to test on."
     )
+    console.print(f"Classes: {listing(data.class_names)}.")
     for note in data.notes:
         console.print(note)
 

@@ -48,6 +48,7 @@ class Runner:
             "model or arms": [
                 {"name": arm.name, "strength": arm.strength}
                 | settings.describe_model(self._build(arm, arm.strength, seed=0))
+                | {"callbacks": settings.describe_callbacks(arm.callbacks())}
                 for arm in self.arms.values()
             ],
         }
@@ -80,7 +81,10 @@ class Runner:
 
     def trained_model(self, arm: Arm, run: Run) -> keras.Model:
         model = self._build(arm, run.strength, run.seed)
-        with np.load(self.folder.path / f"{_stem(arm, run.strength, run.seed)}.npz") as weights:
+        path = self.folder.path / f"{_stem(arm, run.strength, run.seed)}.npz"
+        if not path.exists():
+            raise ValueError(f"The weights '{path}' are gone. Choose another `out` to train again.")
+        with np.load(path) as weights:
             model.set_weights(list(weights.values()))
         return model
 
@@ -143,7 +147,7 @@ class Runner:
             kernels = find_kernels(self._build(arm, strength, seed=0))
             unsaved = any(kernel.is_spatial and lost_on_saving(kernel) for kernel in kernels)
             code = code.replace("{unsaved}", ", allow_unsaved=True" * unsaved)
-        return code.replace("{model}", getattr(self.function, "__name__", "make_model"))
+        return code.replace("{model}", building.spelling(self.function))
 
     def _build(self, arm: Arm, strength: float | None, seed: int) -> keras.Model:
         return building.build(self.function, self.data, arm, strength, seed)

@@ -4,8 +4,11 @@ Models, arms and recipes are functions, so we record what they make rather than 
 """
 
 import hashlib
+import inspect
 import json
+import numbers
 import re
+import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +21,7 @@ from keras_fbr.experiments.training import training_batches
 
 # Keras numbers its automatic names, and so they differ between two builds of one model.
 NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
+LAMBDA = "__lambda__"  # The class name under which Keras stores a function's code.
 
 
 def describe_data(data: Data) -> dict[str, Any]:
@@ -32,11 +36,14 @@ def describe_data(data: Data) -> dict[str, Any]:
 
 
 def describe_model(model: keras.Model) -> dict[str, Any]:
-    parts = configuration(model) or [configuration(layer) for layer in model._flatten_layers()]
-    config = json.dumps(parts, default=str)
+    # The config of a custom layer leaves out the layers inside it.
+    parts = json.dumps([_configuration(layer) for layer in model._flatten_layers()], default=str)
+    # A lambda's code holds its file and line. What it computes shows in `describe_outputs`.
+    config = json.loads(parts, object_hook=lambda part: None if LAMBDA in part.values() else part)
     return {
         "parameters": model.count_params(),
-        "layers": _digest([NAME_NUMBER.sub("", config).encode()]),
+        "layers": _digest([NAME_NUMBER.sub("", json.dumps(config)).encode()]),
+        "penalty": f"{sum(keras.ops.convert_to_numpy(loss) for loss in model.losses):.4g}",
         "weights": _digest(weight.tobytes() for weight in model.get_weights()),
     }
 
@@ -47,7 +54,33 @@ def describe_outputs(model: keras.Model, data: Data) -> list[str]:
     return [f"{value:.3g}" for value in keras.ops.convert_to_numpy(logits)[0, :4]]
 
 
-def configuration(layer: keras.Layer) -> dict[str, Any] | None:
+def describe_callbacks(callbacks: list[keras.callbacks.Callback]) -> str:
+    parts = [(type(callback).__name__, _plain(vars(callback))) for callback in callbacks]
+    return _digest([repr(parts).encode()])
+
+
+def loads_safely(model: keras.Model) -> bool:
+    """Whether a `.keras` file can hold the model, and load without running stored code."""
+    config = _configuration(model)
+    return bool(config) and LAMBDA not in json.dumps(config, default=str)
+
+
+def _plain(value: Any, depth: int = 6) -> Any:
+    """Return the numbers, text and code in a value, without addresses, files or line numbers."""
+    if isinstance(value, numbers.Number | str | bytes | None):
+        return value
+    if isinstance(value, types.FunctionType):
+        value = [value.__code__, value.__defaults__, inspect.getclosurevars(value).nonlocals]
+    elif isinstance(value, types.CodeType):
+        value = [value.co_code, value.co_consts, value.co_names]
+    elif isinstance(value, dict):
+        value = list(value.values())
+    if depth and isinstance(value, list | tuple):
+        return [_plain(item, depth - 1) for item in value]
+    return type(value).__name__
+
+
+def _configuration(layer: keras.Layer) -> dict[str, Any] | None:
     """Return what a `.keras` file would hold, or `None` if the class lacks a `get_config`."""
     try:
         return keras.saving.serialize_keras_object(layer)

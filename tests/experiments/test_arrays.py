@@ -96,3 +96,9 @@ def test_pickled_arrays_are_named_if_needed_and_otherwise_ignored(stripes):
     np.savez("names.npz", x=stripes["x"], y=stripes["y"].astype(str).astype(object))
     with pytest.raises(ValueError, match=r"`y` .* `\.astype\(str\)`"):
         load_data("names.npz")
+
+
+def test_names_saved_as_utf8_bytes_are_text(stripes):
+    names = np.char.encode(["café", "thé"], "utf-8")
+    for labels in ({"class_names": names}, {"y": names[stripes["y"]]}):
+        assert load_data(stripes | labels).class_names == ["café", "thé"]

@@ -21,7 +21,7 @@ from keras_fbr.experiments import (
 )
 from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
 from keras_fbr.experiments.data import Split, load_data
-from keras_fbr.experiments.settings import describe_model
+from keras_fbr.experiments.settings import describe_callbacks, describe_model
 from keras_fbr.layers import GID
 
 QUICK = Recipe(optimizer=keras.optimizers.SGD, learning_rate=0.1, batch_size=8)
@@ -179,6 +179,64 @@ def test_subclassed_model_gets_its_weights_a_line_that_runs_and_a_guard_on_its_c
     assert len(model.losses) == 1
     with pytest.raises(ValueError, match="model's output changed"):
         run(keras.ops.tanh)
+
+
+class Block(keras.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dropout, self.dense = layers.Dropout(0.1), layers.Dense(2)
+
+    def build(self, shape):
+        self.dense.build(shape)
+
+    def call(self, inputs):
+        return self.dense(self.dropout(inputs))
+
+
+def test_a_change_inside_a_custom_layer_or_to_its_penalty_is_noticed():
+    model = keras.Sequential([keras.Input((2,)), Block()])
+    weight = model.layers[0].dense.kernel
+    descriptions = [describe_model(model)]
+    model.layers[0].dropout.rate = 0.9
+    descriptions.append(describe_model(model))
+    weight.regularizer = keras.regularizers.L2()
+    descriptions.append(describe_model(model))
+    assert len(set(map(str, descriptions))) == 3
+
+
+def test_callbacks_are_told_apart_by_their_numbers_and_code():
+    def scheduler(rate):
+        return [keras.callbacks.LearningRateScheduler(lambda epoch: rate)]
+
+    halving = [keras.callbacks.LearningRateScheduler(lambda epoch: 0.5**epoch)]
+    kinds = [[], scheduler(0.1), scheduler(0.2), halving, scheduler(0.1)]
+    assert len(set(map(describe_callbacks, kinds))) == 4
+
+
+def test_a_lambda_may_move_but_not_change_and_is_never_stored(stripes):
+    def run(source):
+        def model(shape, classes):
+            return keras.Sequential([layers.Lambda(eval(source)), tiny(shape, classes)])
+
+        return compare(stripes, model, **OPTIONS | {"arms": ["none"], "epochs": 1, "seeds": 1})
+
+    out = run("lambda x: 2 * x").out
+    assert sorted(out.glob("best*")) == [out / "best_model.json", out / "best_model.weights.h5"]
+    run("\n\nlambda x: 2 * x")
+    with pytest.raises(ValueError, match="model's output changed"):
+        run("lambda x: 3 * x")
+
+
+def test_a_folder_with_another_programs_settings_is_not_called_ours(stripes):
+    Path("settings.json").write_text('{"theme": "dark"}')
+    with pytest.raises(ValueError, match="holds no comparison"):
+        compare(stripes, tiny, out=".")
+
+
+def test_the_line_to_paste_names_a_function_that_can_be_called():
+    for function in (small_cnn, keras_fbr.models.inception):
+        assert eval(building.spelling(function)) is function
+    assert [building.spelling(f) for f in (tiny, lambda: None)] == ["tiny", "make_model"]
 
 
 def test_gid_is_a_default_arm_only_where_the_model_has_a_place_for_it():

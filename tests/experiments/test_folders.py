@@ -136,6 +136,8 @@ def test_all_corrupt_images_are_named():
             "no images in the test split: lost",
         ),
         ({"set1/a": 3, "set1/b": 3, "set2/a": 3, "set2/b": 3}, "look like splits"),
+        ({f"seg_{s}/seg_{s}/{c}": 3 for s in ("train", "test") for c in "ab"}, "look like splits"),
+        ({"train": 5, "test": 5}, "look like splits"),
     ],
 )
 def test_bad_layouts_are_named(counts, message):
@@ -144,9 +146,29 @@ def test_bad_layouts_are_named(counts, message):
         load_data("data")
 
 
-def test_the_default_size_is_that_of_the_images_once_turned():
+@pytest.mark.parametrize("layout", ["{0}/{0}", "{0}/images", "archive/{0}"])
+def test_folders_left_by_unpacking_are_passed_through(layout):
+    for split, count in {"train": 10, "test": 3}.items():
+        make_folder(f"data/{layout.format(split)}", {"cat": count, "dog": count})
+    data = load_data("data")
+    assert (data.class_names, len(data.test)) == (["cat", "dog"], 6)
+
+
+def test_twelve_bits_in_sixteen_are_refused_unless_other_images_fill_the_range():
+    make_folder("data", {"a": 3, "b": 3})
+    paths, rng = sorted(Path("data").glob("*/*")), np.random.default_rng(0)
+    for path in paths:
+        Image.fromarray(rng.integers(4096, size=(8, 8), dtype="uint16")).save(path)
+    with pytest.raises(ValueError, match="nearly black"):
+        load_data("data")
+    Image.fromarray(rng.integers(65536, size=(8, 8), dtype="uint16")).save(paths[-1])
+    assert load_data("data").class_names == ["a", "b"]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF"])
+def test_the_default_size_is_that_of_the_images_once_turned(kind):
     make_folder("data", {"a": 3, "b": 3})
     for path in Path("data").glob("*/*"):
         with Image.open(path) as picture:
-            picture.resize((10, 20)).save(path, exif=rotated_exif())
+            picture.resize((10, 20)).save(path, kind, exif=rotated_exif())
     assert load_data("data").input_shape == (10, 20, 3)

@@ -115,7 +115,7 @@ def _flat_labels(key: str, labels: np.ndarray, count: int) -> np.ndarray:
             raise ValueError(f"`{key}` has shape {labels.shape}, but its rows are not one-hot.")
         return labels.argmax(axis=1)
     if labels.dtype.kind in "SUO":
-        return labels.ravel().astype(str)
+        return _text(labels)
     if not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
         raise ValueError(f"`{key}` must hold whole numbers or names. Received: fractions or NaN.")
     return labels.ravel().astype(int)
@@ -134,4 +134,9 @@ def _number_classes(
             f"With {names.size} `class_names`, labels must be 0..{names.size - 1}. "
             f"Received: {listing(distinct)}."
         )
-    return names.ravel().astype(str).tolist(), values
+    return _text(names).tolist(), values
+
+
+def _text(names: np.ndarray) -> np.ndarray:
+    decoded = np.char.decode(names, "utf-8") if names.dtype.kind == "S" else names
+    return decoded.ravel().astype(str)

@@ -1,5 +1,6 @@
 """A folder of class folders, with or without split folders above them."""
 
+import contextlib
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags
 
-from keras_fbr.experiments.images import DECODING_ERRORS, open_image
+from keras_fbr.experiments.images import DECODING_ERRORS, brightest, open_image
 from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
 
 # Includes HEIC, which Pillow cannot read: such photographs must be named, not skipped.
@@ -17,12 +18,14 @@ IMAGE_SUFFIXES = {
 }
 CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "__pycache__", "@eadir", "icon\r"}
 OUTPUT_PREFIX = "keras-fbr-"
-SIZE_SAMPLE = 200
+SAMPLE = 200  # Images that tell the size and the range of them all.
+NEARLY_BLACK = 16  # Of 255: where 12-bit pixels end in a 16-bit file.
 QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
 
 
 def open_folder(root: Path) -> Source:
-    folders = {split: _class_folders(path) for split, path in _split_folders(root).items()}
+    splits = _split_folders(_unwrapped(root))
+    folders = {split: _class_folders(_unwrapped(path)) for split, path in splits.items()}
     names = sorted({name for classes in folders.values() for name in classes})
     paths: dict[str, list[Path]] = {split: [] for split in folders}
     labels: dict[str, list[int]] = {split: [] for split in folders}
@@ -37,21 +40,30 @@ def open_folder(root: Path) -> Source:
     used = {path for images in paths.values() for path in images}
     unused = [path.relative_to(root) for path in everything if path not in used]
     note = f"Left out, as they are not images in a class folder: {listing(unused, 3)}."
+    sample = paths["train"][:: max(1, len(paths["train"]) // SAMPLE)]
+    _check_range(sample)
     return Source(
         class_names=names,
         labels={split: np.array(values) for split, values in labels.items()},
         read=lambda split, indices: (paths[split][index] for index in indices),
-        size=_shared_size(paths["train"]),
+        size=_shared_size(sample),
         channels=3,
         notes=[note] if unused else [],
     )
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Go down through the lone folders that unpacking an archive leaves, as in `train/train/`."""
+    while len(inner := _folders(folder)) == 1 and _folders(inner[0]):
+        folder = inner[0]
+    return folder
 
 
 def _split_folders(root: Path) -> dict[str, Path]:
     named = [path for path in _folders(root) if path.name.lower() in SPLIT_NAMES]
     splits = {SPLIT_NAMES[path.name.lower()]: path for path in named}
     # A folder `train` without class folders of its own holds pictures of trains.
-    if "train" not in splits or len(_folders(splits["train"])) < 2:
+    if "train" not in splits or len(_folders(_unwrapped(splits["train"]))) < 2:
         return {"train": root}
     if len(splits) < len(named):
         raise ValueError(f"Two of these folders name the same split: {listing(named)}. Keep one.")
@@ -65,12 +77,14 @@ def _class_folders(parent: Path) -> dict[str, Path]:
             f"'{parent}' must hold a folder of images for each of two or more classes. "
             f"Found: {listing(path.name for path in folders) or 'no folders'}."
         )
-    inner = [{path.name for path in _folders(folder)} for folder in folders]
-    if len(set.intersection(*inner)) > 1:
+    inner = [{path.name for path in _folders(_unwrapped(folder))} for folder in folders]
+    split_names = [path for path in folders if path.name.lower() in SPLIT_NAMES]
+    if len(split_names) > 1 or len(set.intersection(*inner)) > 1:
         raise ValueError(
-            f"The folders in '{parent}' ({listing(path.name for path in folders)}) hold the same "
-            "subfolders, so they look like splits, not classes. Name splits train, validation and "
-            "test, and put the class folders inside them."
+            f"The folders in '{parent}' ({listing(path.name for path in folders)}) look like "
+            "splits, not classes, by their names or their equal subfolders. Name splits train, "
+            "validation and test, with class folders inside. Put a class's images straight into "
+            "its folder."
         )
     # macOS and other systems spell the same accented letter with different code points.
     classes = {unicodedata.normalize("NFC", folder.name): folder for folder in folders}
@@ -104,13 +118,29 @@ def _is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
+def _check_range(paths: list[Path]) -> None:
+    """Refuse pixels that use so little of their file's range that 8 bits would lose them."""
+    dark = []
+    for path in paths:
+        with contextlib.suppress(*DECODING_ERRORS):
+            if brightest(path) > NEARLY_BLACK:
+                return
+            dark.append(path)
+    if dark:
+        raise ValueError(
+            f"The images, such as '{dark[0]}', are nearly black: none is above {NEARLY_BLACK} of "
+            "255. If they hold 8 to 12 bits in a 16-bit file, scale their pixels to 0..65535."
+        )
+
+
 def _shared_size(paths: list[Path]) -> tuple[int, int] | None:
-    """Return the size of an even sample of the images, if it is only one."""
+    """Return the size of the images, if it is only one."""
     sizes = set()
-    for path in paths[:: max(1, len(paths) // SIZE_SAMPLE)]:
+    for path in paths:
         try:
             with open_image(path) as picture:
                 turned = picture.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+                turned &= picture.format != "TIFF"  # Pillow gives their size as turned.
                 sizes.add(picture.size if turned else picture.size[::-1])
         except DECODING_ERRORS:
             continue  # Decoding names all unreadable images together.
