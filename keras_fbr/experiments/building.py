@@ -24,7 +24,7 @@ def spelling(function: ModelFunction) -> str:
     name = getattr(function, "__name__", "")
     if not name.isidentifier():
         return "make_model"
-    package, *modules = function.__module__.split(".")
+    package, *modules = str(function.__module__).split(".")
     return f"keras_fbr.{modules[0]}.{name}" if package == "keras_fbr" else name
 
 

@@ -63,7 +63,7 @@ def decode(image: ImageLike, shape: Shape) -> np.ndarray:
 def brightest(image: ImageLike) -> int:
     """Return the largest value in any channel at 8 bits, before resizing."""
     with open_image(image) as picture:
-        return int(np.max(_on_white(_eight_bit(picture)).convert("RGB")))
+        return int(np.asarray(_on_white(_eight_bit(picture)).convert("RGB")).max())
 
 
 def open_image(image: ImageLike) -> Image.Image:
