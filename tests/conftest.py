@@ -17,3 +17,8 @@ settings.register_profile(
     phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with JAX, which takes a third of the suite's time, so that the rest runs beside it."""
+    items.sort(key=lambda item: item.name != "test_core_passes_on[jax]")
