@@ -60,6 +60,8 @@ def test_schedules_are_the_papers():
         assert float(cifar(step)) == pytest.approx(1e-3 / 2**halvings / (1 + 1e-6 * step))
     mnist = fbr.table1(small=False).recipe.rate(images=1280, epochs=50)
     assert [float(mnist(step)) for step in (99, 100)] == pytest.approx([1e-3, 5e-4])
+    for make in (fbr.table1, fbr.table3, fbr.table4):
+        assert float(make(small=True).recipe.rate(1280, epochs=20)(199)) == pytest.approx(1e-3 / 16)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,11 @@ class Halving(keras.optimizers.schedules.LearningRateSchedule):
         return self.rate * 0.5**halvings / (1 + self.decay * ops.cast(step, "float32"))
 
 
+def halve_each_fifth(rate: float, steps_per_epoch: int, epochs: int) -> Halving:
+    """Table 1's 10 epochs of 50, fitted to any length."""
+    return Halving(rate, steps_per_epoch, epochs, period=max(1, epochs // 5))
+
+
 # Section 3.2's. It also fills the gaps in the other sections' recipes.
 RECIPE = Recipe(
     optimizer=keras.optimizers.RMSprop,
@@ -87,6 +92,8 @@ RECIPE = Recipe(
     augment=shift_and_flip,
     batch_size=128,
 )
+# A short run would halve only once under it, and at that rate its last epoch swings by 10 points.
+SHORT_RECIPE = replace(RECIPE, schedule=halve_each_fifth)
 
 
 def table1(small: bool) -> Experiment:
@@ -101,12 +108,7 @@ def table1(small: bool) -> Experiment:
     rivals = {3: "99.44", 5: "99.52", 7: "99.58"}
     rows = _rows(mnist_cnn, lines)
     rows += [Row(f"gcn{size}", partial(gcn, size=size), {}, rivals[size]) for size in rivals]
-
-    def halve_each_fifth(rate: float, steps_per_epoch: int, epochs: int) -> Halving:
-        """The paper's 10 epochs of 50, so that a shorter run ends at the same rate."""
-        return Halving(rate, steps_per_epoch, epochs, period=max(1, epochs // 5))
-
-    recipe = replace(RECIPE, schedule=halve_each_fifth, augment=None)
+    recipe = replace(SHORT_RECIPE, augment=None)
     data = {"channels": 1, "images_per_class": 100 if small else None}
     return Experiment(rows, recipe, 15 if small else 50, data)
 
@@ -127,14 +129,14 @@ def table3(small: bool) -> Experiment:
     """CIFAR-10: L1, L2, orthogonality and FBR at several strengths."""
     rows = _rows(partial(baseline_cnn, width=0.5 if small else 1), TABLE_3)
     data = {"images_per_class": 100 if small else None}
-    return Experiment(rows, RECIPE, 50 if small else 300, data)
+    return Experiment(rows, SHORT_RECIPE if small else RECIPE, 50 if small else 300, data)
 
 
 def table4(small: bool) -> Experiment:
     """Caltech-101: the same penalties on larger images."""
     rows = _rows(partial(baseline_cnn, width=0.5 if small else 1, extra_pools=True), TABLE_4)
     data = {"image_size": 64, "images_per_class": 30} if small else {"image_size": 128}
-    return Experiment(rows, RECIPE, 50 if small else 300, data)
+    return Experiment(rows, SHORT_RECIPE if small else RECIPE, 50 if small else 300, data)
 
 
 def vgg(small: bool) -> Experiment:
