@@ -97,7 +97,7 @@ def test_iterations_count_to_the_first_validation_at_the_target():
     slow = runs([0.5, 0.6, 0.9, 0.98], [0.5, 0.6, 0.7, 0.8, 0.97])
     fast = runs([float(np.float32(0.97)), 0.5], [0.96, 0.99])
     cells = tables.validation_cells(experiment, fast, slow)
-    assert list(cells.values()) == ["250 / 500", "375", "3.00", "85.50 ± 16.97"]
+    assert list(cells.values()) == ["250 / 500", "375", "3.00", "85.50 ± 16.97", "98.00 ± 1.41"]
     cells = tables.validation_cells(experiment, runs([0.5], [0.98]), slow)
     assert list(cells.values())[:3] == ["never / 250", "", ""]
 

@@ -33,6 +33,7 @@ def validation_cells(experiment: Experiment, runs: list[Run], first: list[Run]) 
         if all(len(curve) >= end for curve in curves)
         else ""
     )
+    cells["best validation %"] = _spread([max(curve) for curve in curves])
     return cells
 
 
