@@ -56,20 +56,24 @@ def decode(image: ImageLike, shape: Shape) -> np.ndarray:
         # A large JPEG decodes several times faster at a fraction of its size.
         picture.draft(None, (4 * max(height, width),) * 2)
         ImageOps.exif_transpose(picture, in_place=True)
-        plain = _on_white(_eight_bit(picture)).convert("L" if channels == 1 else "RGB")
+        plain = _plain(picture, channels)
     return np.asarray(plain.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def brightest(image: ImageLike) -> int:
     """Return the largest value in any channel at 8 bits, before resizing."""
     with open_image(image) as picture:
-        return int(np.asarray(_on_white(_eight_bit(picture)).convert("RGB")).max())
+        return int(np.asarray(_plain(picture, channels=3)).max())
 
 
 def open_image(image: ImageLike) -> Image.Image:
     if isinstance(image, np.ndarray):
         return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
     return Image.open(io.BytesIO(image) if isinstance(image, bytes) else image, formats=FORMATS)
+
+
+def _plain(picture: Image.Image, channels: int) -> Image.Image:
+    return _on_white(_eight_bit(picture)).convert("L" if channels == 1 else "RGB")
 
 
 def _eight_bit(picture: Image.Image) -> Image.Image:
