@@ -1,6 +1,7 @@
-"""Draw the demo's sample from the Fashion-MNIST files of Debian's dataset-fashion-mnist.
+"""Draw the samples that ship with the package.
 
-python -m benchmarks.make_demo_data /usr/share/datasets/fashion-mnist
+python -m benchmarks.make_demo_data eurosat EUROSAT_FOLDER
+python -m benchmarks.make_demo_data fashion /usr/share/datasets/fashion-mnist
 """
 
 import argparse
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-TARGET = Path(__file__).parents[1] / "keras_fbr" / "experiments" / "fashion_mnist_sample.npz"
-CLASS_NAMES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
+from keras_fbr.experiments.images import decode
+from keras_fbr.experiments.sample import EUROSAT, FASHION
+
+FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 
 
 def read(folder, prefix):
@@ -21,22 +24,38 @@ def read(folder, prefix):
     return images, values(f"{prefix}-labels-idx1-ubyte.gz", 8)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="the folder of the four IDX files")
-    folder = parser.parse_args().folder
-    arrays = {"class_names": np.array(CLASS_NAMES.split(","))}
-    # Each split is a range of every class's images, in the order of the files.
-    for split, prefix, start, stop in [
-        ("train", "train", 0, 100),
-        ("val", "train", 100, 150),
-        ("test", "t10k", 0, 200),
-    ]:
-        images, labels = read(folder, prefix)
+def take(splits):
+    """Each split is a range of every class's images, in the order of the files."""
+    arrays = {}
+    for split, ((images, labels), start, stop) in splits.items():
         chosen = np.sort([np.flatnonzero(labels == c)[start:stop] for c in range(10)], axis=None)
         arrays |= {f"x_{split}": images[chosen], f"y_{split}": labels[chosen]}
-    np.savez_compressed(TARGET, **arrays)
-    print(f"Wrote {TARGET.name}: {TARGET.stat().st_size:,} bytes")
+    return arrays
+
+
+def fashion(folder):
+    train, test = read(folder, "train"), read(folder, "t10k")
+    splits = {"train": (train, 0, 100), "val": (train, 100, 150), "test": (test, 0, 200)}
+    return FASHION, take(splits) | {"class_names": np.array(FASHION_CLASSES.split(","))}
+
+
+def eurosat(folder):
+    paths = sorted(folder.glob("*/*.jpg"))
+    names, labels = np.unique([path.parent.name for path in paths], return_inverse=True)
+    pairs = np.stack([decode(path, (32, 32, 3)) for path in paths]), labels.astype("uint8")
+    splits = {"train": (pairs, 0, 50), "val": (pairs, 50, 70), "test": (pairs, 70, 130)}
+    return EUROSAT, take(splits) | {"class_names": names}
+
+
+def main():
+    makers = {"eurosat": eurosat, "fashion": fashion}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sample", choices=makers)
+    parser.add_argument("folder", type=Path, help="EuroSAT's class folders, or four IDX files")
+    options = parser.parse_args()
+    target, arrays = makers[options.sample](options.folder)
+    np.savez_compressed(target, **arrays)
+    print(f"Wrote {target.name}: {target.stat().st_size:,} bytes")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from keras_fbr.callbacks import PenaltyLogger, StrengthScheduler
 from keras_fbr.export import for_export
 from keras_fbr.initializer import BankInitializer
 from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv
+from keras_fbr.prior import Prior, with_prior
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "GreenFunctionConv",
     "Orthogonality",
     "PenaltyLogger",
+    "Prior",
     "StrengthScheduler",
     "banks",
     "for_export",
@@ -29,4 +31,5 @@ __all__ = [
     "poisson",
     "regularize",
     "report",
+    "with_prior",
 ]

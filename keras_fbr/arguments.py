@@ -1,6 +1,6 @@
 """Checks that give bad arguments one form of message."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral
 
 
@@ -15,3 +15,10 @@ def check_integer(name: str, value: object, minimum: int) -> None:
         raise ValueError(
             f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
         )
+
+
+def listing(items: Iterable[object], limit: int = 10) -> str:
+    """Name the first few items on one line."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

@@ -1,5 +1,7 @@
 """The little that differs between TensorFlow, JAX and PyTorch."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +35,16 @@ def uncompiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def forget_traces() -> None:
     if JAX:  # A new `jit` of the same method would find the old trace while anything holds it.
         jax.clear_caches()
+
+
+def traced_apart() -> contextlib.AbstractContextManager:
+    """Return a context whose JAX traces are never used outside it, nor the others within it."""
+    return _jax_context()(True) if JAX else contextlib.nullcontext()
+
+
+@functools.cache
+def _jax_context() -> Callable[[bool], contextlib.AbstractContextManager]:
+    return jax.make_user_context(False)
 
 
 def in_tensorflow_graph() -> bool:

@@ -9,8 +9,7 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 from keras_fbr.regularizers.combined import terms
-from keras_fbr.regularizers.strength import Strength, widened
-from keras_fbr.tracing import retrace
+from keras_fbr.regularizers.strength import Strength, following, widened
 
 Schedule = Callable[[int, float], float]
 
@@ -19,8 +18,9 @@ class StrengthScheduler(keras.callbacks.Callback):
     """Changes the strengths of a model's `FBR` and `Orthogonality` regularizers at each epoch.
 
     A schedule takes the epoch (from 0) and a regularizer's own strength, and returns the strength
-    for that epoch. The regularizer keeps its own for saving and for after `fit`, so a resumed run
-    follows the same schedule. On JAX, each change clears JAX's caches and compiles the step again.
+    for that epoch. It holds only within the steps of this `fit`. Everywhere else the regularizer
+    keeps its own, so an interrupted run leaves nothing behind and a resumed one follows the same
+    schedule. On JAX, each change clears JAX's caches and compiles the step again.
 
     Args:
         strength: The schedule of `FBR`'s `strength`.
@@ -42,45 +42,52 @@ class StrengthScheduler(keras.callbacks.Callback):
                 "`strength`, `orthogonality` or both must be a function `(epoch, value) -> value`. "
                 f"Received: strength={strength!r}, orthogonality={orthogonality!r}"
             )
-        # A JAX step sees no variables but the model's, so there the strengths stay constants.
-        self._use_variables = not backend.JAX
+        self._strengths: dict[Strength, str] = {}
 
     def on_train_begin(self, logs: dict | None = None) -> None:
-        self._scheduled = self._find_strengths()
-        constants = [strength for strength in self._scheduled if strength.variable is None]
-        if self._use_variables and constants:
-            for strength in constants:
-                strength.make_variable()
-            retrace(self.model)
-
-    def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
-        pairs = self._scheduled.items()
-        self._assign({strength: schedule(epoch, strength.value) for strength, schedule in pairs})
-
-    def on_train_end(self, logs: dict | None = None) -> None:
-        self._assign({strength: strength.value for strength in self._scheduled})
-
-    def _assign(self, values: dict[Strength, Any]) -> None:
-        before = [strength.current for strength in values]
-        for strength, value in values.items():
-            strength.assign(float(value) if ops.is_tensor(value) else value)
-        if not self._use_variables and before != [strength.current for strength in values]:
-            retrace(self.model)
-
-    def _find_strengths(self) -> dict[Strength, Schedule]:
-        found: dict[Strength, str] = {}
-        for weight in self.model.weights:
-            for term in terms(weight.regularizer):
-                if isinstance(term, FBR):
-                    found |= {strength: name for name, strength in term.strengths.items()}
-                elif isinstance(term, Orthogonality):
-                    found[term.strengths["strength"]] = "orthogonality"
-        if missing := self.schedules.keys() - found.values():
+        self._strengths = _find_strengths(self.model)
+        if missing := self.schedules.keys() - self._strengths.values():
             raise ValueError(
                 f"`{min(missing)}` has a schedule, but no regularizer in '{self.model.name}' "
                 "has that term. Call `keras_fbr.regularize(model)` first."
             )
-        return {key: self.schedules[name] for key, name in found.items() if name in self.schedules}
+        self._fitted = self.model  # On JAX, each reading of `self.model` copies its whole state.
+        self._own_steps: dict[Callable, Callable] = {}
+
+    def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
+        before = [(s.scheduled, s.fit is self.params) for s in self._strengths]
+        for strength, name in self._strengths.items():
+            if name in self.schedules:
+                value = self.schedules[name](epoch, strength.value)
+                # All callbacks of a `fit` share one `params`, so it stands for that `fit`.
+                strength.schedule(float(value) if ops.is_tensor(value) else value, self.params)
+        if before != [(s.scheduled, s.fit is self.params) for s in self._strengths]:
+            backend.forget_traces()
+
+    def on_train_batch_begin(self, batch: int, logs: dict | None = None) -> None:
+        self._follow_in_next_step("train_function")
+
+    def on_test_batch_begin(self, batch: int, logs: dict | None = None) -> None:
+        if self._strengths:
+            self._follow_in_next_step("test_function")
+
+    def _follow_in_next_step(self, name: str) -> None:
+        """Keras tells no callback of an interruption, so each step has to clean up for itself."""
+        model, history = self._fitted, self._fitted.history
+        ordinary = _ordinary(getattr(model, name))
+        if backend.TENSORFLOW and ordinary not in self._own_steps:
+            getattr(model, f"make_{name}")(force=True)
+            self._own_steps[ordinary] = getattr(model, name)
+
+        def scheduled(*arguments: Any) -> Any:
+            setattr(model, name, ordinary)
+            if model.history is not history:  # The `fit` that was to run this step is over.
+                return ordinary(*arguments)
+            with following(list(self._strengths), self.params):
+                return self._own_steps.get(ordinary, ordinary)(*arguments)
+
+        vars(scheduled)["ordinary"] = ordinary
+        setattr(model, name, scheduled)
 
 
 class PenaltyLogger(keras.callbacks.Callback):
@@ -104,6 +111,9 @@ class PenaltyLogger(keras.callbacks.Callback):
         super().__init__()
         self._traced_for: object = object()
 
+    def on_train_begin(self, logs: dict | None = None) -> None:
+        self._traced_for = object()  # This `fit` may have other schedules than the last.
+
     def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
         self._weighted_sum = self._examples = 0.0
         self._val_penalty: float | None = None
@@ -113,7 +123,8 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
         # Keras weighs each step's loss by its batch size, which only its tracker knows.
-        examples = float(self.model._loss_tracker.count.numpy())
+        tracker = next(metric for metric in self.model.metrics if metric.name == "loss")
+        examples = float(tracker.count.numpy())
         self._weighted_sum += self._step_penalty * (examples - self._examples)
         self._examples = examples
 
@@ -133,8 +144,8 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     def _penalty(self) -> float:
         # Whatever made Keras trace its step again may have changed the penalty too.
-        if self._traced_for is not self.model.train_function:
-            self._traced_for = self.model.train_function
+        if self._traced_for is not (step := _ordinary(self.model.train_function)):
+            self._traced_for, self._strengths = step, list(_find_strengths(self.model))
             self._weights = [
                 weight for weight in self.model.trainable_weights if weight.regularizer is not None
             ]
@@ -142,7 +153,25 @@ class PenaltyLogger(keras.callbacks.Callback):
         if not self._weights:
             return 0.0
         values = [widened(weight) for weight in self._weights]
-        return float(ops.convert_to_numpy(self._total(values)))
+        with following(self._strengths, self.params):
+            return float(ops.convert_to_numpy(self._total(values)))
+
+
+def _ordinary(step: Callable) -> Callable:
+    """Return the model's own step, for which a scheduler's may be standing in."""
+    return getattr(step, "ordinary", step)
+
+
+def _find_strengths(model: keras.Model) -> dict[Strength, str]:
+    """Return each strength in a model, with the name of the schedule that it follows."""
+    found: dict[Strength, str] = {}
+    for weight in model.weights:
+        for term in terms(weight.regularizer):
+            if isinstance(term, FBR):
+                found |= {strength: name for name, strength in term.strengths.items()}
+            elif isinstance(term, Orthogonality):
+                found[term.strengths["strength"]] = "orthogonality"
+    return found
 
 
 def _total(regularizers: list[Any]) -> Callable[[list[Any]], Any]:

@@ -44,8 +44,8 @@ def _parser() -> _Parser:
         return subparser
 
     add = command("demo", _demo, "Train, compare, export and serve a small model.").add_argument
-    add("--data", help=f"{DATA_HELP} (default: a built-in sample of Fashion-MNIST)")
-    add("--epochs", type=_count, default=8, help="epochs a run (default: 8)")
+    add("--data", help=f"{DATA_HELP} (default: a built-in sample of EuroSAT)")
+    add("--epochs", type=_count, default=30, help="epochs a run (default: 30)")
     add("--seeds", type=_count, default=3, help="runs of each arm (default: 3)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-demo)")
 
@@ -57,8 +57,8 @@ def _parser() -> _Parser:
     add(
         "--arms",
         type=lambda names: names.replace(",", " ").split(),
-        help="some of none,l1,l2,orthogonality,fbr,l2+init,recommended,gid (default: all that fit),"
-        " and default or default+init for regularize() untuned",
+        help="some of none, l2, prior, gid, default, default+init, fbr, l1, l2+init, orthogonality "
+        "and recommended (default: the first four, where they fit)",
     )
     add(
         "--image-size",

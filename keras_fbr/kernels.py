@@ -1,15 +1,19 @@
 """Where Keras keeps the convolution kernels of a model, and how it lays them out."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
 
+from keras_fbr.internals import sublayers
 from keras_fbr.regularizers import FBR
 from keras_fbr.regularizers.combined import terms
+from keras_fbr.regularizers.coordinates import Coordinates
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,8 +85,23 @@ class Kernel:
     def is_spatial(self) -> bool:
         return math.prod(self.size) > 1
 
+    @property
+    def coordinates(self) -> Coordinates | None:
+        """If the kernel learns under a prior, what turns its variable into the real kernel."""
+        regularizer = getattr(self.variable, "regularizer", None)
+        return regularizer if isinstance(regularizer, Coordinates) else None
+
     def values(self) -> np.ndarray:
-        return keras.ops.convert_to_numpy(self.variable).astype("float32")
+        """Return the kernel that the layer convolves with."""
+        kernel = self.coordinates.kernel(self.variable) if self.coordinates else self.variable
+        return keras.ops.convert_to_numpy(kernel).astype("float32")
+
+    def as_planes(self, maps: Any) -> np.ndarray:
+        """Return the layer's input or output as `(batch, channels, *sides)`."""
+        values = keras.ops.convert_to_numpy(keras.ops.cast(maps, "float32"))
+        # A ConvLSTM's time steps join the batch.
+        values = values.reshape(-1, *values.shape[-len(self.size) - 1 :])
+        return np.moveaxis(values, -1, 1) if self.layer.data_format == "channels_last" else values
 
 
 def as_slices(kernel: np.ndarray) -> np.ndarray:
@@ -130,15 +149,15 @@ def walk(layer: keras.Layer, above: tuple[keras.Layer, ...] = ()) -> Iterator[tu
     """Yield the path from `layer` down to itself and to every layer within it."""
     path = (*above, layer)
     yield path
-    # Only a model lists its layers publicly; wrappers and custom layers do not.
-    for child in layer._flatten_layers(include_self=False, recursive=False):
+    for child in sublayers(layer):
         if not any(child is ancestor for ancestor in path):
             yield from walk(child, path)
 
 
 def path_name(path: tuple[keras.Layer, ...]) -> str:
     """Names are printed, so their control characters are escaped."""
-    name = "/".join(layer.name for layer in path[1:] or path)
+    # A `Prior` has the name of the layer that it wraps.
+    name = "/".join(name for name, _ in itertools.groupby(x.name for x in path[1:] or path))
     return name if name.isprintable() else repr(name)[1:-1]
 
 

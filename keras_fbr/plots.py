@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-from numpy.typing import ArrayLike
 
 from keras_fbr.analysis.feature_maps import check_images, feature_maps
 from keras_fbr.analysis.matching import match
 from keras_fbr.arguments import check_integer
 from keras_fbr.attach.selection import Layers, choose
-from keras_fbr.banks import lookup
+from keras_fbr.banks.lookup import PAPERS_BANK, Bank, BankLike
 from keras_fbr.banks.sampling import Size
 from keras_fbr.kernels import Kernel, spatial_kernels
 from keras_fbr.regularizers import FBR
@@ -26,7 +25,7 @@ FIRST_LAYERS = 6
 WIDTH_INCHES = 8
 
 
-def plot_bank(bank: ArrayLike = "gabor+lm", size: Size | None = None) -> "Figure":
+def plot_bank(bank: BankLike = PAPERS_BANK, size: Size | None = None) -> "Figure":
     """Draw the filters of a bank, each at full contrast: red is positive and blue negative.
 
     Args:
@@ -37,10 +36,10 @@ def plot_bank(bank: ArrayLike = "gabor+lm", size: Size | None = None) -> "Figure
 
     >>> figure = keras_fbr.plots.plot_bank("gabor+lm", 5)
     """
-    bank = lookup.check_bank(bank)
+    bank = Bank(bank)
     if size is None:
-        size = 7 if isinstance(bank, str) else bank.shape[1:]
-    filters = lookup.get(bank, size)
+        size = 7 if isinstance(bank.source, str) else bank.source.shape[1:]
+    filters = bank.filters(size)
     title = f"{len(filters)} filters of {'×'.join(map(str, filters.shape[1:]))}"
     columns = min(len(filters), max(20, math.isqrt(len(filters))))
     return _figure([(title, _mosaic(filters, columns))])

@@ -186,3 +186,30 @@ def test_bad_input_is_named():
         for_export(keras.Sequential([GID()]))
     with pytest.raises(ValueError, match="cannot copy 'odd'.*`get_config`"):
         for_export(keras.Sequential([keras.Input((2,)), NoConfig(object())]))
+
+
+def test_the_callers_custom_objects_are_used():
+    class Setting:
+        def get_config(self):
+            return {}
+
+        @classmethod
+        def from_config(cls, config):
+            return cls()
+
+    class WithSetting(layers.Identity):
+        def get_config(self):
+            return super().get_config() | {
+                "setting": keras.saving.serialize_keras_object(Setting())
+            }
+
+        @classmethod
+        def from_config(cls, config):
+            keras.saving.deserialize_keras_object(config.pop("setting"))
+            return cls(**config)
+
+    model = keras.Sequential([keras.Input((8, 8, 2)), WithSetting()])
+    with pytest.raises(ValueError, match="cannot copy"):
+        for_export(model)
+    with keras.saving.custom_object_scope({"Setting": Setting}):
+        assert_close(for_export(model)(IMAGES), IMAGES)

@@ -1,6 +1,5 @@
 """The feature maps of convolutions, however deeply they are nested."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +7,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from keras_fbr.kernels import Kernel, walk
+from keras_fbr.internals import all_layers
+from keras_fbr.kernels import Kernel
+from keras_fbr.watching import watching
 
 # When one of these takes a convolution's output, its own output is the feature map.
 FINISHERS = (
@@ -51,39 +52,17 @@ def feature_maps(
     """Run a batch, and yield the maps `(batch, channels, *sides)` of each call of each layer."""
     calls: list[tuple[keras.Layer, Any]] = []
 
-    def record(layer: keras.Layer, inputs: Any, outputs: Any) -> None:
-        if not isinstance(layer, FINISHERS):
+    def record(layer: keras.Layer, inputs: Any, run: Callable[[Any], Any]) -> Any:
+        outputs = run(inputs)
+        if isinstance(layer, FINISHERS):
+            calls[:] = [(source, outputs if maps is inputs else maps) for source, maps in calls]
+        else:
             calls.append((layer, keras.tree.flatten(outputs)[0]))
-            return
-        calls[:] = [(source, outputs if maps is inputs else maps) for source, maps in calls]
+        return outputs
 
-    watched = [path[-1] for path in walk(model) if isinstance(path[-1], FINISHERS)]
-    watched += [kernel.layer for kernel in kernels]
-    with contextlib.ExitStack() as stack:
-        for layer in {id(layer): layer for layer in watched}.values():
-            stack.enter_context(_recording(layer, record))
+    finishers = [layer for layer in all_layers(model) if isinstance(layer, FINISHERS)]
+    with watching(finishers + [kernel.layer for kernel in kernels], record):
         model(batch, training=False)
     for kernel in kernels:
         for maps in (maps for layer, maps in calls if layer is kernel.layer):
-            values = ops.convert_to_numpy(ops.cast(maps, "float32"))
-            # A ConvLSTM's time steps join the batch.
-            values = values.reshape(-1, *values.shape[-len(kernel.size) - 1 :])
-            channels_last = kernel.layer.data_format == "channels_last"
-            yield kernel, np.moveaxis(values, -1, 1) if channels_last else values
-
-
-@contextlib.contextmanager
-def _recording(layer: keras.Layer, record: Callable[..., None]) -> Iterator[None]:
-    # A model of the inner outputs cannot be made for nested or subclassed models.
-    call = layer.call
-
-    def recorded_call(*args: Any, **kwargs: Any) -> Any:
-        outputs = call(*args, **kwargs)
-        record(layer, args[0] if args else None, outputs)
-        return outputs
-
-    layer.call = recorded_call
-    try:
-        yield
-    finally:
-        del layer.call
+            yield kernel, kernel.as_planes(maps)

@@ -22,7 +22,7 @@ class Match:
 
 def measuring_fbr(kernel: Kernel) -> FBR:
     """The kernel's own FBR, or else the one that `regularize` would give it."""
-    return kernel.fbr or default_penalty(kernel)[0]
+    return kernel.fbr or default_penalty()
 
 
 def match(kernel: Kernel, regularizer: FBR | None = None) -> Match:

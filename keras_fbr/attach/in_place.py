@@ -1,37 +1,18 @@
-import dataclasses
 from typing import Any
 
 import keras
 
-from keras_fbr.attach.defaults import default_bank, default_penalty
+from keras_fbr.arguments import listing
+from keras_fbr.attach.defaults import default_penalty
+from keras_fbr.attach.outcome import Outcome, describe
 from keras_fbr.attach.selection import Layers, choose, lost_on_saving
-from keras_fbr.banks import lookup
+from keras_fbr.banks.lookup import PAPERS_BANK
+from keras_fbr.freshness import is_fresh
 from keras_fbr.initializer import BankInitializer
-from keras_fbr.kernels import Kernel, find_kernels, foreign_kernels
+from keras_fbr.kernels import Kernel, find_kernels, foreign_kernels, spatial_kernels
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
-from keras_fbr.regularizers.combined import Attached, terms
+from keras_fbr.regularizers.combined import terms
 from keras_fbr.tracing import retrace
-
-
-@dataclasses.dataclass(repr=False)
-class Outcome:
-    """What `regularize` did. It prints as a summary.
-
-    Attributes:
-        taken: The name of each kernel that has the penalty, with a description of it.
-        skipped: The name of each other convolution kernel, with the reason.
-    """
-
-    taken: dict[str, str]
-    skipped: dict[str, str]
-
-    def __repr__(self) -> str:
-        lines = [f"Regularized {len(self.taken)} of {len(self.taken | self.skipped)} kernels."]
-        lines += [f"  {name}: {description}" for name, description in self.taken.items()]
-        for reason in dict.fromkeys(self.skipped.values()):
-            names = [name for name in self.skipped if self.skipped[name] == reason]
-            lines.append(f"Skipped ({reason}): {', '.join(names)}")
-        return "\n".join(lines)
 
 
 def regularize(
@@ -40,6 +21,7 @@ def regularize(
     layers: Layers = None,
     initialize: bool = False,
     *,
+    overwrite: bool = False,
     allow_unsaved: bool = False,
     verbose: bool = True,
 ) -> Outcome:
@@ -53,19 +35,20 @@ def regularize(
     Args:
         model: A built model. Nested models and wrapped layers are searched too.
         regularizer: Each kernel gets a copy, with `output_axis` set for its kind of layer.
-            `None` is an FBR with `match="scaled"` and a bank and strength that suit each
-            kernel, with L2 too where a batch norm follows that has not been trained yet. A kernel
-            to which you gave an FBR of your own gets neither.
+            `None` is an FBR with `bank="auto"` and `match="relative"`, which adds less than 0.1 to
+            the loss over the whole model. A kernel that has an FBR of your own does not get it.
         layers: `None` for all. Otherwise a name, a layer or a nested model, a list of those, or
             a function that takes a convolution layer and returns whether to take it.
-        initialize: Whether to overwrite the chosen kernels with `BankInitializer`. Frozen
+        initialize: Whether to start the chosen kernels anew with `BankInitializer`. Frozen
             kernels keep their values, since they could not learn new ones.
+        overwrite: Whether `initialize` may erase kernels that were trained or loaded.
         allow_unsaved: Whether to take convolutions that a custom layer or subclassed model
             makes for itself. They lose the penalty when the model is loaded or cloned.
         verbose: Whether to print the outcome.
 
     Returns:
-        An `Outcome`, whose `taken` and `skipped` name every convolution kernel.
+        An `Outcome`, whose `taken` and `skipped` name every convolution kernel, and whose
+        `penalty` is the total.
 
     Example:
 
@@ -76,24 +59,24 @@ def regularize(
     given = None if regularizer is None else _checked(regularizer)
     kernels, skipped = _select(model, layers, given)
     _refuse_broken_promises(kernels, allow_unsaved)
-    starts = {
-        kernel: _initializer(kernel, given)
-        for kernel in kernels
-        if initialize and kernel.variable.trainable
-    }
+    default = default_penalty(len(spatial_kernels(model)))
+    penalties = {kernel: _merged(kernel, given, default) for kernel in kernels}
+    started = [kernel for kernel in kernels if initialize and kernel.variable.trainable]
+    if not overwrite:
+        _refuse_to_erase(started)
+    initializers = {kernel: _initializer(penalties[kernel]) for kernel in started}
 
-    for kernel, initializer in starts.items():
+    for kernel, initializer in initializers.items():
         kernel.variable.assign(initializer(kernel.variable.shape, kernel.variable.dtype))
         setattr(kernel.owner, kernel.slot.initializer, initializer)
-    taken = {}
-    for kernel in kernels:
+    for kernel, penalty in penalties.items():
         # The variable's regularizer is the one that trains, and the layer's the one that is saved.
-        kernel.variable.regularizer = _merged(kernel, given)
-        setattr(kernel.owner, kernel.slot.regularizer, kernel.variable.regularizer)
-        taken[kernel.name] = _describe(kernel, kernel in starts)
+        kernel.variable.regularizer = penalty
+        setattr(kernel.owner, kernel.slot.regularizer, penalty)
     retrace(model)
 
-    outcome = Outcome(taken, skipped)
+    taken = {kernel.name: describe(kernel, kernel in initializers) for kernel in kernels}
+    outcome = Outcome(taken, skipped, [kernel.variable for kernel in kernels])
     if verbose:
         print(outcome)
     return outcome
@@ -142,12 +125,14 @@ def _select(
 
 
 def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
+    if kernel.coordinates:
+        return "it learns under a prior; call `regularize` before `with_prior`"
     if not kernel.is_spatial:
         return "a 1×1 kernel has no spatial pattern"
     for term in given:
         if isinstance(term, FBR):
             try:
-                lookup.get(term.bank, kernel.size)
+                term.bank.filters(kernel.size)
             except ValueError as error:
                 return str(error).rstrip(".")
     return None
@@ -173,45 +158,44 @@ def _refuse_broken_promises(kernels: list[Kernel], allow_unsaved: bool) -> None:
         )
 
 
-def _initializer(kernel: Kernel, given: list[Any] | None) -> BankInitializer:
-    """Start from the bank that the kernel will be pulled toward."""
-    banks = [term.bank for term in terms(_merged(kernel, given)) if isinstance(term, FBR)]
-    return BankInitializer(banks[-1] if banks else default_bank(kernel.size))
+def _refuse_to_erase(kernels: list[Kernel]) -> None:
+    if changed := [
+        kernel.name
+        for kernel in kernels
+        if not is_fresh(kernel.variable, getattr(kernel.owner, kernel.slot.initializer))
+    ]:
+        raise ValueError(
+            f"`initialize=True` would erase the kernels of {listing(changed)}. They are not as "
+            "their initializers drew them, so they may be trained or loaded. Leave them out with "
+            "`layers`, freeze them, or pass `overwrite=True`."
+        )
 
 
-def _merged(kernel: Kernel, given: list[Any] | None) -> Any:
+def _initializer(penalty: Any) -> BankInitializer:
+    """Start from the bank that the kernel is pulled to, unless it is the paper's, a poor start."""
+    banks = [term.bank for term in terms(penalty) if isinstance(term, FBR)]
+    return BankInitializer(banks[-1] if banks and banks[-1].name != PAPERS_BANK else "auto")
+
+
+def _merged(kernel: Kernel, given: list[Any] | None, default: FBR) -> Any:
     """Return the user's own terms with `given` added, in place of earlier additions."""
     parts = _users_own(kernel.variable.regularizer)
     if given is None:
-        has_fbr = any(isinstance(part, FBR) for part in parts)
-        given = [] if has_fbr else default_penalty(kernel)
+        given = [] if any(isinstance(part, FBR) for part in parts) else [default]
     for term in given:
         changes: dict[str, Any] = {"output_axis": kernel.slot.output_axis}
         if isinstance(term, FBR):
             parts.append(term.from_config(term.get_config() | changes | {"attached": True}))
         elif isinstance(term, Orthogonality):
-            parts.append(Attached(term.from_config(term.get_config() | changes)))
+            parts.append(Combined(term.from_config(term.get_config() | changes), attached=True))
         else:
-            parts.append(Attached(term))
+            parts.append(Combined(term, attached=True))
     return parts[0] if len(parts) == 1 else Combined(*parts)
 
 
 def _users_own(regularizer: Any) -> list[Any]:
-    if isinstance(regularizer, Attached) or (isinstance(regularizer, FBR) and regularizer.attached):
+    if getattr(regularizer, "attached", False):
         return []
     if isinstance(regularizer, Combined):
         return [own for part in regularizer.regularizers for own in _users_own(part)]
     return terms(regularizer)
-
-
-def _describe(kernel: Kernel, initialized: bool) -> str:
-    names = [
-        repr(term) if isinstance(term, FBR) else getattr(term, "__name__", type(term).__name__)
-        for term in terms(kernel.variable.regularizer)
-    ]
-    notes = ["×".join(map(str, kernel.variable.shape)), " + ".join(names)]
-    if initialized:
-        notes.append("started from the bank")
-    if not kernel.variable.trainable:
-        notes.append("frozen: values kept, counts once unfrozen")
-    return ", ".join(notes)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import keras
 
+from keras_fbr.internals import is_keras_own
 from keras_fbr.kernels import Kernel, path_name, walk
 
 Layers: TypeAlias = (
@@ -66,7 +67,7 @@ def lost_on_saving(kernel: Kernel) -> str | None:
 
 
 def _restores(layer: keras.Layer, argument: str) -> bool:
-    if type(layer).__module__.startswith("keras.src."):
+    if is_keras_own(type(layer)):
         return True
     try:
         copy = type(layer).from_config(_config(layer) | {argument: "l2"})
@@ -77,7 +78,7 @@ def _restores(layer: keras.Layer, argument: str) -> bool:
 
 def _saves(parent: keras.Layer, child: keras.Layer) -> bool:
     # Keras's own containers always do, and a large model's config is slow to make.
-    if type(parent).__module__.startswith("keras.src.models."):
+    if isinstance(parent, keras.Model) and is_keras_own(type(parent)):
         return True
     return _names(list(_config(parent).values()), child.name)
 

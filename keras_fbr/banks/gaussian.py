@@ -13,7 +13,7 @@ def gaussian(size: Size) -> np.ndarray:
     """Small, smooth filters: a Gaussian with its first and second derivatives, at three scales.
 
     σ is 0.7, 1 and 1.4 pixels, and grows in proportion along a side longer than 7. This bank is
-    not the paper's. It is the default of `regularize`, since it did best on little data. Filters
+    not the paper's. It is the one that `"auto"` picks, since it did best on little data. Filters
     that vanish or coincide on a small or thin grid are dropped.
 
     Args:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +14,101 @@ from keras_fbr.banks.gaussian import gaussian
 from keras_fbr.banks.leung_malik import leung_malik
 from keras_fbr.banks.sampling import Size, check_size, distinct
 
-Bank = str | np.ndarray
+BankLike: TypeAlias = "Bank | ArrayLike"
 
-FAMILIES: dict[str, Any] = {"gabor": gabor, "lm": leung_malik, "gaussian": gaussian, "dct": dct}
+PAPERS_BANK = "gabor+lm"
+# Added to the variance in every direction, so that a basis reaches what the filters do not.
+VARIANCE_FLOOR = 0.05
+# An axis's length is its variance to this power. At 0.5 kernels would have the bank's covariance.
+POWER = 0.3
 
 
-def get(bank: ArrayLike, size: Size) -> np.ndarray:
+def auto(size: tuple[int, ...]) -> np.ndarray:
+    """Smooth oriented filters where a kernel has room for them, and a full basis elsewhere."""
+    return gaussian(size) if len(size) == 2 and min(size) >= 3 else dct(size)
+
+
+FAMILIES: dict[str, Any] = {
+    "auto": auto,
+    "gabor": gabor,
+    "lm": leung_malik,
+    "gaussian": gaussian,
+    "dct": dct,
+}
+
+
+class Bank:
+    """A filter bank, which gives filters and a basis at a kernel's size.
+
+    `FBR`, `BankInitializer` and `with_prior` each turn their `bank` argument into one.
+
+    Args:
+        source: Names of families in `keras_fbr.banks`, joined by `+`, which are built at any size.
+            `"auto"` is `"gaussian"` for 2-D kernels of 3×3 and up, and `"dct"` for the rest.
+            Or an array `(count, *size)`, which fits its own size. Or a `Bank`.
+
+    Example:
+
+    >>> bank = keras_fbr.banks.Bank("gaussian")
+    >>> bank.filters(5).shape, bank.basis(5).shape
+    ((39, 5, 5), (25, 25))
+    """
+
+    def __init__(self, source: BankLike) -> None:
+        self.source: str | np.ndarray = (
+            source.source if isinstance(source, Bank) else _checked(source)
+        )
+
+    @property
+    def name(self) -> str | None:
+        """The families' names, or `None` for an array."""
+        return self.source if isinstance(self.source, str) else None
+
+    def filters(self, size: Size) -> np.ndarray:
+        """Return a read-only array `(count, *size)`. A filter of two families appears once."""
+        sides = check_size(size)
+        if isinstance(self.source, str):
+            return _union(self.source, sides)
+        if self.source.shape[1:] != sides:
+            raise ValueError(
+                f"The filters of `bank` have size {self.source.shape[1:]}, but the kernel has size "
+                f"{sides}. Pass an array of shape (count, {', '.join(map(str, sides))}), or a name "
+                'such as "dct", which fits every size.'
+            )
+        return self.source
+
+    def directions(self, size: Size) -> np.ndarray:
+        """Return the filters that are not zero, as rows of unit norm."""
+        filters = self.filters(size)
+        rows = filters.reshape(len(filters), -1)
+        if not rows.any():
+            raise ValueError("`bank` must have a nonzero filter to start from. Received: zeros")
+        return unit_norm(rows[rows.any(axis=1)])
+
+    def basis(self, size: Size) -> np.ndarray:
+        """Return the filters' principal axes as the columns of an invertible square matrix.
+
+        An axis is longer the more the filters vary along it. The mean square length is 1.
+        """
+        rows, cosines = self.directions(size), Bank("dct").directions(size)
+        pixels = len(cosines)
+        covariance = rows.T @ rows * pixels / len(rows) + VARIANCE_FLOOR * np.eye(pixels)
+        # Equal variances leave their axes open. This settles them toward the cosines.
+        variances, axes = np.linalg.eigh(
+            covariance - cosines.T * np.linspace(0, 1e-6, pixels) @ cosines
+        )
+        lengths = variances[::-1] ** POWER
+        return axes[:, ::-1] * lengths / np.sqrt(np.mean(lengths**2))
+
+    def config(self) -> str | list[Any]:
+        """Nested lists come back from a saved model as they went in; an array would not."""
+        return self.source if isinstance(self.source, str) else self.source.tolist()
+
+    def __repr__(self) -> str:
+        return repr(self.name) if self.name else f"<{len(self.source)} filters>"
+
+
+def get(bank: BankLike, size: Size) -> np.ndarray:
     """Return the filters that a `bank` argument stands for at one kernel size.
 
     Args:
@@ -34,16 +123,7 @@ def get(bank: ArrayLike, size: Size) -> np.ndarray:
     >>> keras_fbr.banks.get("gabor+lm", 5).shape
     (118, 5, 5)
     """
-    bank, sides = check_bank(bank), check_size(size)
-    if isinstance(bank, str):
-        return _union(bank, sides)
-    if bank.shape[1:] != sides:
-        raise ValueError(
-            f"The filters of `bank` have size {bank.shape[1:]}, but the kernel has size {sides}. "
-            f"Pass an array of shape (count, {', '.join(map(str, sides))}), or a name such as "
-            '"dct", which fits every size.'
-        )
-    return bank
+    return Bank(bank).filters(size)
 
 
 @functools.cache
@@ -53,7 +133,7 @@ def _union(names: str, size: tuple[int, ...]) -> np.ndarray:
     return filters
 
 
-def check_bank(bank: ArrayLike) -> Bank:
+def _checked(bank: ArrayLike) -> str | np.ndarray:
     """Return valid names as they are, and valid filters as a read-only copy."""
     expected = f"`bank` must be any of {list(FAMILIES)} joined by '+', or an array of filters"
     if isinstance(bank, str):
@@ -74,11 +154,6 @@ def check_bank(bank: ArrayLike) -> Bank:
         raise ValueError(f"`bank` must be finite. Remove filter {first}: it has a NaN or infinity.")
     filters.flags.writeable = False
     return filters
-
-
-def bank_config(bank: Bank) -> str | list[Any]:
-    """Nested lists come back from a saved model as they went in; an array would not."""
-    return bank if isinstance(bank, str) else bank.tolist()
 
 
 def kernel_size(shape: Sequence[int]) -> tuple[int, ...]:

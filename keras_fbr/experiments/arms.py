@@ -4,17 +4,27 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 from keras.regularizers import L1, L2, Regularizer
 
 from keras_fbr.arguments import check_choice
 from keras_fbr.attach import regularize
-from keras_fbr.attach.defaults import PULL_PER_DECAY
+from keras_fbr.prior import with_prior
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
-NewModel = Callable[..., keras.Model]
+PULL_PER_DECAY = 3
+
+
+class NewModel(Protocol):
+    """Makes the user's model with a run's starting weights."""
+
+    @property
+    def images(self) -> Any:
+        """The training images in 0..1, for `with_prior`."""
+
+    def __call__(self, **options: Any) -> keras.Model: ...
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class Arm:
         name: Lower-case letters, digits and `_+.-`, starting with a letter.
         build: Takes `(new_model, strength)` and returns the model to train. `new_model()` gives
             the user's model with the run's starting weights, and passes keywords on to their
-            function.
+            function. `new_model.images` is the training images, for `with_prior`.
         strength: Where the search for a strength starts. `None` if there is nothing to tune.
         code: The line to print if the arm wins. `{strength}` stands for the tuned strength.
         callbacks: Returns new Keras callbacks for a run, such as a `StrengthScheduler`.
@@ -91,6 +101,11 @@ STANDARD_ARMS = {
     arm.name: arm
     for arm in [
         Arm("none", lambda new_model, _: new_model()),
+        Arm(
+            "prior",
+            lambda new_model, _: with_prior(new_model(), new_model.images, verbose=False),
+            code="model = keras_fbr.with_prior(model, images)",
+        ),
         _penalized("l1", L1, 1e-3, "keras.regularizers.L1({strength})"),
         _penalized("l2", *_L2),
         _penalized("orthogonality", Orthogonality, 1e-2, "keras_fbr.Orthogonality({strength})"),
@@ -116,14 +131,20 @@ STANDARD_ARMS = {
         _penalized("default+init", lambda _: None, None, "", initialize=True),
     ]
 }
-ON_REQUEST = {"default", "default+init"}  # Untuned, so they lack the others' budget.
 
 
-def choose_arms(arms: Sequence[str | Arm] | None, gid: bool) -> dict[str, Arm]:
+def default_arms(new_model: NewModel, gid: bool) -> tuple[list[str], str | None]:
+    """Return the few arms that a user chooses between, and the reason if `prior` is not one."""
+    try:
+        STANDARD_ARMS["prior"].build(new_model, None)
+        ours, note = "prior", None
+    except ValueError as error:
+        ours, note = "default", f"The arm 'default' runs in place of 'prior'. {error}"
+    return ["none", "l2", ours] + ["gid"] * gid, note
+
+
+def choose_arms(arms: Sequence[str | Arm], gid: bool) -> dict[str, Arm]:
     """Return the arms by name. `gid` says whether the model has a place for GID."""
-    if arms is None:
-        left_out = ON_REQUEST if gid else ON_REQUEST | {"gid"}
-        arms = [name for name in STANDARD_ARMS if name not in left_out]
     if isinstance(arms, str) or not arms:
         raise ValueError(f"`arms` must be a list of one or more arms. Received: arms={arms!r}")
     if "gid" in arms and not gid:

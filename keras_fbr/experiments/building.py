@@ -1,7 +1,7 @@
 """Build each arm's model from the same starting weights, and check the user's function."""
 
+import dataclasses
 import difflib
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,8 @@ import keras
 import numpy as np
 
 from keras_fbr.experiments.arms import Arm
-from keras_fbr.experiments.data import Data
+from keras_fbr.experiments.data import Data, Pixels
+from keras_fbr.freshness import initializer_slots
 
 ModelFunction = Callable[..., keras.Model]
 
@@ -28,10 +29,26 @@ def spelling(function: ModelFunction) -> str:
     return f"keras_fbr.{modules[0]}.{name}" if package == "keras_fbr" else name
 
 
+@dataclasses.dataclass(frozen=True)
+class Maker:
+    """The `new_model` that an arm is given."""
+
+    function: ModelFunction
+    data: Data
+    seed: int
+
+    @property
+    def images(self) -> Pixels:
+        return Pixels(self.data.train.images)
+
+    def __call__(self, **options: Any) -> keras.Model:
+        return new_model(self.function, self.data, self.seed, **options)
+
+
 def build(
     function: ModelFunction, data: Data, arm: Arm, strength: float | None, seed: int
 ) -> keras.Model:
-    return arm.build(functools.partial(new_model, function, data, seed), strength)
+    return arm.build(Maker(function, data, seed), strength)
 
 
 def new_model(function: ModelFunction, data: Data, seed: int, /, **options: Any) -> keras.Model:
@@ -73,6 +90,9 @@ def _copy_shared_weights(source: keras.Model, target: keras.Model) -> None:
     keys = [[(w.name, tuple(w.shape)) for w in model.weights] for model in (source, target)]
     matcher = difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False)
     theirs, ours = source.weights, target.weights
+    slots = initializer_slots(source) | initializer_slots(target)
     for i, j, length in matcher.get_matching_blocks():
-        for offset in range(length):
-            ours[j + offset].assign(theirs[i + offset])
+        for old, new in zip(theirs[i : i + length], ours[j : j + length], strict=True):
+            new.assign(old)
+            if id(old) in slots and id(new) in slots:  # Or the weight would pass for trained.
+                setattr(*slots[id(new)], getattr(*slots[id(old)]))

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure, SubFigure
 from keras_fbr import models
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.experiments import report
-from keras_fbr.experiments.arms import Arm, choose_arms
-from keras_fbr.experiments.building import ModelFunction, new_model, offers_gid
+from keras_fbr.experiments.arms import STANDARD_ARMS, Arm, choose_arms, default_arms
+from keras_fbr.experiments.building import Maker, ModelFunction, new_model, offers_gid
 from keras_fbr.experiments.data import load_data
 from keras_fbr.experiments.images import RESIZE_RULE
 from keras_fbr.experiments.output import FORMAT_VERSION, OutputFolder
@@ -92,8 +92,8 @@ def compare(
         model: The name of one of our models, or `fn(input_shape, classes)`. It must return a new
             model from pixels in 0..1, `(batch, height, width, channels)`, to logits. If it also
             takes `gid`, `gid=True` must insert `GID` layers.
-        arms: Names of standard arms, and `Arm`s of your own. By default, the standard ones that
-            fit the model, apart from `"default"` and `"default+init"`.
+        arms: Names of standard arms, and `Arm`s of your own. By default `"none"`, `"l2"` and
+            `"prior"` (`"default"` if `with_prior` refuses the model), and `"gid"` if it fits.
         epochs: Passes over the training images in each run.
         seeds: Runs of each arm at its tuned strength.
         trials: Strengths that each arm tries, on the first seed.
@@ -111,8 +111,8 @@ def compare(
     Example:
 
     ```python
-    comparison = compare("photos", my_model, arms=["l2", "recommended"], image_size=96)
-    print(comparison.arms["recommended"].difference)
+    comparison = compare("photos", my_model, arms=["l2", "prior"], image_size=96)
+    print(comparison.arms["prior"].difference)
     model = comparison.model()
     ```
     """
@@ -121,8 +121,10 @@ def compare(
     if trials > MOST_TRIALS:
         raise ValueError(f"`trials` must be at most {MOST_TRIALS}. Received: trials={trials}")
     function = _model_function(model)
-    chosen = choose_arms(arms, gid=offers_gid(function))
-    folder = OutputFolder(_output_path(data, out))
+    gid, folder = offers_gid(function), OutputFolder(_output_path(data, out))
+    if arms is None and (begun := folder.arm_names()) and set(begun) <= set(STANDARD_ARMS):
+        arms = begun
+    chosen = None if arms is None else choose_arms(arms, gid)
     # Beside the results, because the system's temporary folder may live in memory.
     scratch = next(p for p in (folder.path, *folder.path.absolute().parents) if p.is_dir())
     loaded = load_data(
@@ -132,6 +134,10 @@ def compare(
         images_per_class=images_per_class,
         scratch=scratch,
     )
+    if chosen is None:
+        names, note = default_arms(Maker(function, loaded, 0), gid)
+        chosen = choose_arms(names, gid)
+        loaded.notes.extend(filter(None, [note]))
     runner = Runner(function, loaded, recipe or Recipe(), chosen, epochs, seeds, trials, folder)
     settings = runner.settings()
     settings["model's output"] = describe_outputs(new_model(function, loaded, 0), loaded)

@@ -11,16 +11,33 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_fbr.arguments import check_choice, check_integer
+from keras_fbr.arguments import check_choice, check_integer, listing
 from keras_fbr.experiments.images import DECODING_ERRORS, ImageLike, Shape, decode, to_unit_range
 from keras_fbr.experiments.progress import track
 from keras_fbr.experiments.sources import DataLike, open_source
-from keras_fbr.experiments.sources.source import Source, listing
+from keras_fbr.experiments.sources.source import Source
 
 HELD_OUT_SHARE = 0.2
 # Validation runs after every epoch, so it follows the training set's size within these bounds.
 VALIDATION_BOUNDS = (1000, 5000)
 DEFAULT_SIZE, LARGEST_OWN_SIZE, LARGEST_SIZE = 64, 128, 4096
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Reads like an array of images in 0..1, and converts only those that are asked for."""
+
+    stored: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, indices: int | np.ndarray | slice) -> np.ndarray:
+        return to_unit_range(self.stored[indices])
 
 
 @dataclass(frozen=True)

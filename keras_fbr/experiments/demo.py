@@ -9,32 +9,28 @@ from matplotlib.figure import Figure
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.output import OutputFolder
 from keras_fbr.experiments.progress import console
-from keras_fbr.experiments.sample import SAMPLE
-from keras_fbr.plots import plot_kernels
+from keras_fbr.experiments.sample import EUROSAT
+from keras_fbr.kernels import spatial_kernels
 
 ARMS = {
     "none": "no regularizer",
-    "l2": "L2 weight penalty",
-    "fbr": "filter bank regularization, as its paper has it",
-    "l2+init": "L2, with kernels that start from the bank",
-    "recommended": "scaled FBR and L2, with kernels that start from the bank",
-    "gid": "L2, and a Green's function layer",
+    "l2": "an L2 weight penalty, with its strength tuned",
+    "prior": "keras_fbr.with_prior(model, images), as it comes",
 }
+CREDIT = "a sample of EuroSAT (Helber and others, MIT licence)"
+SUITE_GAIN = "Gains differ from task to task. docs/results.md has ten, and their mean."
 
 
 def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
-    console.print(
-        f"Training a small CNN on {data or 'a sample of Fashion-MNIST (Zalando Research)'}, "
-        f"in {len(ARMS)} ways:"
-    )
+    console.print(f"Training a small CNN on {data or CREDIT}, in {len(ARMS)} ways:")
     for name, meaning in ARMS.items():
-        console.print(f"  {name:12} {meaning}")
+        console.print(f"  {name:6} {meaning}")
     comparison = compare(
-        data or SAMPLE,
+        data or EUROSAT,
         arms=list(ARMS),
         epochs=epochs,
         seeds=seeds,
-        trials=1,
+        trials=3,
         images_per_class=100,
         out=out,
     )
@@ -42,20 +38,33 @@ def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
     picture = folder.file("demo.png", lambda path: _picture(comparison).savefig(path))
     console.print(f"Drew the curves and the learned kernels in {picture}")
     _serve(comparison, folder)
-    console.print("That was a quick look. `keras-fbr compare DATA` tunes each arm on your images.")
+    if data is None:
+        console.print(SUITE_GAIN)
+    console.print("`keras-fbr compare DATA` makes this comparison on your images.")
 
 
 def _picture(comparison: Comparison) -> Figure:
-    figure = Figure(figsize=(10, 4.4), layout="constrained")
-    rows = figure.add_gridspec(2, height_ratios=(8, 3))
+    figure = Figure(figsize=(10, 5), layout="constrained")
+    rows = figure.add_gridspec(2, height_ratios=(7, 3))
     curves, kernels = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     comparison.plot_curves(curves)
-    kernels.suptitle("First-layer kernels (top) and their nearest bank filters (bottom)")
-    for axes, name in zip(kernels.subplots(1, len(ARMS)), ARMS, strict=True):
-        (tiles,) = plot_kernels(comparison.model(name), "conv1", count=5).axes[0].images
-        axes.imshow(tiles.get_array(), cmap=tiles.cmap, norm=tiles.norm, interpolation="nearest")
-        axes.set(title=name, xticks=[], yticks=[], facecolor="0.6")
+    kernels.suptitle("The first layer's 16 kernels, in the colours that they respond to")
+    for axes, (name, arm) in zip(
+        kernels.subplots(1, len(ARMS)), comparison.arms.items(), strict=True
+    ):
+        axes.imshow(_tiles(spatial_kernels(comparison.model(name))[0].values()))
+        axes.set(title=f"{name}: {arm.test_accuracy:.1%} on the test images")
+        axes.set_axis_off()
     return figure
+
+
+def _tiles(kernel: np.ndarray) -> np.ndarray:
+    """Lay a kernel's filters out in two rows, each at full contrast."""
+    filters = 0.5 + kernel / (2 * np.abs(kernel).max(axis=(0, 1, 2)))
+    filters = np.pad(filters, [(0, 1), (0, 1), (0, 0), (0, 0)], constant_values=1)
+    rows = [np.hstack(list(row)) for row in np.split(np.moveaxis(filters, -1, 0), 2)]
+    picture = np.vstack(rows)
+    return np.broadcast_to(picture, (*picture.shape[:2], 3))
 
 
 def _serve(comparison: Comparison, folder: OutputFolder) -> None:

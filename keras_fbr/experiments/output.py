@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
-SETTINGS = "settings.json"
+SETTINGS, ARMS = "settings.json", "model or arms"
 
 
 class OutputFolder:
@@ -21,10 +21,19 @@ class OutputFolder:
         if path.exists() and not ours and (not path.is_dir() or any(path.glob("[!.]*"))):
             raise ValueError(f"'{path}' exists and holds no comparison. Choose another `out`.")
 
+    def arm_names(self) -> list[str]:
+        """Return the arms of the comparison that was begun here, if one was."""
+        stored = self.json(SETTINGS, dict) if (self.path / SETTINGS).exists() else {}
+        return [arm["name"] for arm in stored.get(ARMS, [])]
+
     def claim(self, settings: dict[str, Any]) -> None:
         """Record the settings, or check that they are those of the runs already here."""
         wanted = json.loads(json.dumps({"format_version": FORMAT_VERSION} | settings))
         stored = self.json(SETTINGS, lambda: wanted)
+        for old, new in zip(stored.get(ARMS, []), wanted.get(ARMS, []), strict=False):
+            # Version 0.1.0's digest is of configs in another form. The other checks still hold.
+            if old.pop("layers", None):
+                old["configs"] = new["configs"]
         if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
             details = [
                 f"{key} was {stored.get(key)}, is {wanted[key]}"

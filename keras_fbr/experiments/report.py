@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from rich import box
 from rich.table import Table
 
+from keras_fbr.arguments import listing
 from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.results import ArmResult, Difference
-from keras_fbr.experiments.sources.source import listing
 from keras_fbr.experiments.training import Run
 
 

@@ -12,7 +12,7 @@ from keras_fbr.attach.selection import lost_on_saving
 from keras_fbr.experiments import building, settings, training
 from keras_fbr.experiments.arms import Arm
 from keras_fbr.experiments.data import Data
-from keras_fbr.experiments.output import OutputFolder
+from keras_fbr.experiments.output import ARMS, OutputFolder
 from keras_fbr.experiments.progress import RunProgress, expected_retracing
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.results import REFERENCE, ArmResult, paired_difference
@@ -45,7 +45,7 @@ class Runner:
             "seeds": self.seeds,
             "trials": self.trials,
             "recipe": settings.describe_recipe(self.recipe, self.data, self.epochs),
-            "model or arms": [
+            ARMS: [
                 {"name": arm.name, "strength": arm.strength}
                 | settings.describe_model(self._build(arm, arm.strength, seed=0))
                 | {"callbacks": settings.describe_callbacks(arm.callbacks())}

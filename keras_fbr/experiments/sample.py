@@ -6,11 +6,12 @@ import numpy as np
 
 from keras_fbr.experiments.images import to_unit_range
 
-SAMPLE = Path(__file__).with_name("fashion_mnist_sample.npz")
+FASHION = Path(__file__).with_name("fashion_mnist_sample.npz")
+EUROSAT = Path(__file__).with_name("eurosat_sample.npz")
 
 
 def fashion_sample() -> list[tuple[np.ndarray, np.ndarray]]:
-    """Load the demo's sample of Fashion-MNIST (Zalando Research, MIT licence).
+    """Load the package's sample of Fashion-MNIST (Zalando Research, MIT licence).
 
     Returns:
         Pairs of images `(n, 28, 28, 1)` in 0..1 and labels `(n,)` in 0..9: 1,000 to train on,
@@ -22,6 +23,6 @@ def fashion_sample() -> list[tuple[np.ndarray, np.ndarray]]:
     >>> images.shape
     (1000, 28, 28, 1)
     """
-    with np.load(SAMPLE) as data:
+    with np.load(FASHION) as data:
         splits = [(data[f"x_{name}"], data[f"y_{name}"]) for name in ("train", "val", "test")]
     return [(to_unit_range(images[..., None]), labels.astype("int32")) for images, labels in splits]

@@ -18,6 +18,7 @@ import numpy as np
 from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.training import training_batches
+from keras_fbr.internals import all_layers
 
 # Keras numbers its automatic names, and so they differ between two builds of one model.
 NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
@@ -37,12 +38,12 @@ def describe_data(data: Data) -> dict[str, Any]:
 
 def describe_model(model: keras.Model) -> dict[str, Any]:
     # The config of a custom layer leaves out the layers inside it.
-    parts = json.dumps([_configuration(layer) for layer in model._flatten_layers()], default=str)
+    parts = json.dumps([_configuration(layer) for layer in all_layers(model)], default=str)
     # A lambda's code holds its file and line. What it computes shows in `describe_outputs`.
     config = json.loads(parts, object_hook=lambda part: None if LAMBDA in part.values() else part)
     return {
         "parameters": model.count_params(),
-        "layers": _digest([NAME_NUMBER.sub("", json.dumps(config)).encode()]),
+        "configs": _digest([NAME_NUMBER.sub("", json.dumps(config)).encode()]),
         "penalty": f"{sum(keras.ops.convert_to_numpy(loss) for loss in model.losses):.4g}",
         "weights": _digest(weight.tobytes() for weight in model.get_weights()),
     }

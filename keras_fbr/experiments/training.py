@@ -57,7 +57,6 @@ def train(
     strength: float | None,
 ) -> Run:
     steps = recipe.steps_per_epoch(len(data.train))
-    _let_batch_norm_settle(model, steps * epochs)
     model.compile(
         recipe.optimizer(recipe.rate(len(data.train), epochs)),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
@@ -128,13 +127,3 @@ def _stream(batches: Callable[[], Iterator[Batch]], split: Split) -> tf.data.Dat
     options.autotune.enabled = False
     dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
     return dataset.prefetch(2).with_options(options)
-
-
-def _let_batch_norm_settle(model: keras.Model, steps: int) -> None:
-    """Lower the momentum where the run is too short for the moving statistics to catch up.
-
-    Stale statistics cost most to the arms that shrink their kernels, which would bias the result.
-    """
-    for layer in model._flatten_layers():
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = min(layer.momentum, math.exp(-20 / steps))

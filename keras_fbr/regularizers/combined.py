@@ -11,6 +11,7 @@ class Combined(keras.regularizers.Regularizer):
 
     Args:
         *regularizers: Anything that a layer takes as `kernel_regularizer`. `None` is left out.
+        attached: Whether `regularize` added it, and so may replace it.
 
     Call arguments:
         x: A weight of a shape that all of them accept. The result is a scalar.
@@ -21,7 +22,8 @@ class Combined(keras.regularizers.Regularizer):
     >>> layer = keras.layers.Conv2D(32, 7, kernel_regularizer=both)
     """
 
-    def __init__(self, *regularizers: Any) -> None:
+    def __init__(self, *regularizers: Any, attached: bool = False) -> None:
+        self.attached = attached
         self.regularizers = [
             keras.regularizers.get(part) for part in regularizers if part is not None
         ]
@@ -32,16 +34,21 @@ class Combined(keras.regularizers.Regularizer):
         return sum(penalties, ops.zeros((), dtype))
 
     def get_config(self) -> dict[str, Any]:
-        return {"regularizers": [keras.regularizers.serialize(part) for part in self.regularizers]}
+        parts = [keras.regularizers.serialize(part) for part in self.regularizers]
+        return {"regularizers": parts, "attached": self.attached}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Combined":
-        return cls(*config["regularizers"])
+        return cls(*config["regularizers"], attached=config.get("attached", False))
 
 
 @keras.saving.register_keras_serializable(package="keras_fbr")
 class Attached(Combined):
-    """Marks a term that `regularize` added and may replace. An FBR carries that mark itself."""
+    """The name under which files of version 0.1.0 hold a `Combined(..., attached=True)`."""
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Combined:
+        return Combined(*config["regularizers"], attached=True)
 
 
 def terms(regularizer: Callable | None) -> list[Any]:

@@ -5,14 +5,17 @@ from typing import Any
 
 import keras
 import numpy as np
-from numpy.typing import ArrayLike
 
 from keras_fbr import backend
 from keras_fbr.arguments import check_choice
 from keras_fbr.banks import lookup
+from keras_fbr.banks.lookup import PAPERS_BANK, Bank, BankLike
 from keras_fbr.regularizers.nearest import distance, nearest
 from keras_fbr.regularizers.orthogonality import Axes, check_output_axis, orthogonality_error
 from keras_fbr.regularizers.strength import Strength, widened
+
+# Added to the squared norm that "relative" divides by, since a kernel may start at zero.
+SMALLEST_SQUARED_NORM = 0.01
 
 
 @keras.saving.register_keras_serializable(package="keras_fbr")
@@ -33,6 +36,7 @@ class FBR(keras.regularizers.Regularizer):
             or an array `(count, *size)`. 1-D and 3-D kernels need `"dct"` or an array.
         match: `"exact"` is the paper's distance. `"scaled"` is the distance to the nearest
             multiple of a filter, of either sign, and does not depend on `amplitude`.
+            `"relative"` divides that by the kernel's squared norm, so it is below 1 at any scale.
         amplitude: Multiplies the bank. `None` means 1 for an array. For a name it means
             `sqrt(2 / (in + out))`, the norm of a slice under Keras's default initializer.
         output_axis: The kernel's axis or axes of output channels: -1 for most layers, -2 for a
@@ -56,14 +60,14 @@ class FBR(keras.regularizers.Regularizer):
         self,
         strength: float = 1e-4,
         orthogonality: float = 0.0,
-        bank: ArrayLike = "gabor+lm",
+        bank: BankLike = PAPERS_BANK,
         match: str = "exact",
         amplitude: float | None = None,
         *,
         output_axis: Axes = -1,
         attached: bool = False,
     ) -> None:
-        check_choice("match", match, ("exact", "scaled"))
+        check_choice("match", match, ("exact", "scaled", "relative"))
         if amplitude is not None and not (isinstance(amplitude, Real) and 0 < amplitude < math.inf):
             raise ValueError(
                 "`amplitude` must be None or a finite number above zero. "
@@ -73,7 +77,7 @@ class FBR(keras.regularizers.Regularizer):
             "strength": Strength("strength", strength),
             "orthogonality": Strength("orthogonality", orthogonality),
         }
-        self.bank = lookup.check_bank(bank)
+        self.bank = Bank(bank)
         self.match = match
         self.amplitude = None if amplitude is None else float(amplitude)
         self.output_axis = check_output_axis(output_axis)
@@ -89,7 +93,12 @@ class FBR(keras.regularizers.Regularizer):
 
     @backend.uncompiled
     def __call__(self, x: Any) -> Any:
-        squares = distance(x, self.filters(x.shape), self.match == "scaled")
+        if self.attached and len(x.shape) == 2:
+            # `enable_lora` hands this to both its factors, and only one has spatial patterns.
+            return keras.ops.zeros((), keras.config.floatx())
+        squares = distance(x, self.filters(x.shape), self.match != "exact")
+        if self.match == "relative":
+            squares /= keras.ops.sum(keras.ops.square(widened(x))) + SMALLEST_SQUARED_NORM
         penalty = self.strengths["strength"].times(squares)
         if self.strengths["orthogonality"].is_off:
             return penalty
@@ -98,18 +107,17 @@ class FBR(keras.regularizers.Regularizer):
 
     def filters(self, shape: Sequence[int]) -> np.ndarray:
         """Return the bank for a kernel of this shape, with its amplitude: `(count, *size)`."""
-        filters = lookup.get(self.bank, lookup.kernel_size(shape))
-        default = lookup.glorot_norm(shape) if isinstance(self.bank, str) else 1
+        filters = self.bank.filters(lookup.kernel_size(shape))
+        default = lookup.glorot_norm(shape) if self.bank.name else 1
         return filters * (self.amplitude or default)
 
     def nearest(self, kernel: Any) -> tuple[Any, Any]:
         """Return each slice's filter index, `(in, out)`, and the kernel that it is pulled to."""
-        return nearest(kernel, self.filters(kernel.shape), self.match == "scaled")
+        return nearest(kernel, self.filters(kernel.shape), self.match != "exact")
 
     def __repr__(self) -> str:
-        bank = repr(self.bank) if isinstance(self.bank, str) else f"<{len(self.bank)} filters>"
         return (
-            f"FBR({self.strength:g}, orthogonality={self.orthogonality:g}, bank={bank}, "
+            f"FBR({self.strength:.3g}, orthogonality={self.orthogonality:g}, bank={self.bank}, "
             f"match={self.match!r})"
         )
 
@@ -117,7 +125,7 @@ class FBR(keras.regularizers.Regularizer):
         return {
             "strength": self.strength,
             "orthogonality": self.orthogonality,
-            "bank": lookup.bank_config(self.bank),
+            "bank": self.bank.config(),
             "match": self.match,
             "amplitude": self.amplitude,
             "output_axis": self.output_axis,

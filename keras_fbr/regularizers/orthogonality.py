@@ -48,6 +48,9 @@ class Orthogonality(keras.regularizers.Regularizer):
         error = orthogonality_error(widened(x), self.kind, self.output_axis)
         return self.strengths["strength"].times(error)
 
+    def __repr__(self) -> str:
+        return f"Orthogonality({self.strength:g}, kind={self.kind!r})"
+
     def get_config(self) -> dict[str, Any]:
         return {"strength": self.strength, "kind": self.kind, "output_axis": self.output_axis}
 

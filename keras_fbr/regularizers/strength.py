@@ -1,50 +1,71 @@
 """The weight of a penalty's term, and the precision in which terms are computed."""
 
+import contextlib
 import math
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
 
 import keras
 from keras import ops
 
+from keras_fbr import backend
+
+
+def check_strength(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+        raise ValueError(
+            f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
+        )
+    return float(value)
+
 
 class Strength:
-    """A number that a traced step holds as a constant or, after `make_variable`, reads anew."""
+    """A number that a schedule can replace within the steps of one `fit`, and nowhere else."""
 
     def __init__(self, name: str, value: float) -> None:
         self.name = name
-        # A schedule changes the current value alone. The given one is what is saved.
-        self.value = self.current = self._checked(value)
-        self.variable: keras.Variable | None = None
+        self.value = self.scheduled = check_strength(name, value)
+        self.fit: object = None
+        self.is_following = False
+        self._variable: keras.Variable | None = None
 
-    def _checked(self, value: float) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
-            raise ValueError(
-                f"`{self.name}` must be a finite number, zero or more. "
-                f"Received: {self.name}={value!r}"
+    def schedule(self, value: float, fit: object) -> None:
+        """Set the value for the steps that run in `following(..., fit)`."""
+        self.scheduled, self.fit = check_strength(self.name, value), fit
+        if not backend.TENSORFLOW:
+            return
+        # TensorFlow's step reads a variable anew, and so is traced only once.
+        if self._variable is None:
+            self._variable = keras.Variable(
+                0.0, dtype=keras.config.floatx(), trainable=False, autocast=False
             )
-        return float(value)
-
-    def assign(self, value: float) -> None:
-        self.current = self._checked(value)
-        if self.variable is not None:
-            self.variable.assign(self.current)
-
-    def make_variable(self) -> None:
-        if self.variable is None:
-            self.variable = keras.Variable(
-                self.current, dtype=keras.config.floatx(), trainable=False, autocast=False
-            )
+        self._variable.assign(self.scheduled)
 
     @property
     def is_off(self) -> bool:
         """Whether the term can be left out of the step."""
-        return self.variable is None and self.current == 0
+        return self.value == 0 and not self.is_following
 
     def times(self, term: Any) -> Any:
         """Weigh a term. Keras can only sum losses that are all in `floatx()`."""
-        strength = self.current if self.variable is None else self.variable
+        scheduled = self.scheduled if self._variable is None else self._variable
+        strength = scheduled if self.is_following else self.value
         return ops.cast(term * ops.convert_to_tensor(strength, term.dtype), keras.config.floatx())
+
+
+@contextlib.contextmanager
+def following(strengths: Sequence[Strength], fit: object) -> Iterator[None]:
+    """Use the values that were scheduled for `fit`, until the block ends in any way."""
+    scheduled = [strength for strength in strengths if strength.fit is fit]
+    try:
+        for strength in scheduled:
+            strength.is_following = True
+        with backend.traced_apart() if scheduled else contextlib.nullcontext():
+            yield
+    finally:
+        for strength in scheduled:
+            strength.is_following = False
 
 
 def widened(kernel: Any) -> Any:

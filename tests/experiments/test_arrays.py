@@ -6,7 +6,7 @@ import pytest
 
 from keras_fbr.experiments import Recipe
 from keras_fbr.experiments.data import load_data
-from keras_fbr.experiments.sample import SAMPLE
+from keras_fbr.experiments.sample import EUROSAT, FASHION
 from keras_fbr.experiments.training import training_batches
 
 
@@ -73,11 +73,15 @@ def test_images_are_never_all_in_memory():
     assert peak < images.nbytes / 5
 
 
-def test_the_demo_sample_is_small_and_credited():
-    data = load_data(SAMPLE)
-    assert (len(data.train), len(data.validation), len(data.test)) == (1000, 500, 2000)
-    assert SAMPLE.stat().st_size < 3e6
-    assert "Zalando" in SAMPLE.with_suffix(".txt").read_text()
+@pytest.mark.parametrize(
+    ("sample", "sizes", "credit"),
+    [(EUROSAT, (500, 200, 600), "Helber"), (FASHION, (1000, 500, 2000), "Zalando")],
+)
+def test_the_samples_are_small_and_credited(sample, sizes, credit):
+    data = load_data(sample)
+    assert (len(data.train), len(data.validation), len(data.test)) == sizes
+    assert sample.stat().st_size < 3e6
+    assert credit in sample.with_suffix(".txt").read_text("utf-8")
 
 
 def test_fewer_classes_keep_their_own_images():

@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 import json
+import shutil
 from pathlib import Path
 
 import keras
@@ -19,7 +20,7 @@ from keras_fbr.experiments import (
     small_cnn,
     training,
 )
-from keras_fbr.experiments.arms import STANDARD_ARMS, choose_arms
+from keras_fbr.experiments.arms import STANDARD_ARMS, default_arms
 from keras_fbr.experiments.data import Split, load_data
 from keras_fbr.experiments.settings import describe_callbacks, describe_model
 from keras_fbr.layers import GID
@@ -136,22 +137,35 @@ def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
     model = building.build(tiny, data, arm, arm.strength, seed=1)
     plain = building.new_model(tiny, data, 1)
     np.testing.assert_array_equal(model.layers[-1].kernel, plain.layers[-1].kernel)
-    shares_kernel = np.array_equal(model.layers[0].kernel, plain.layers[0].kernel)
+    shares_kernel = np.array_equal(model.trainable_weights[0], plain.layers[0].kernel)
     assert shares_kernel == ("initialize" not in arm.code)
 
     names = {"keras": keras, "keras_fbr": keras_fbr, "tiny": tiny, "model": plain}
     names |= {"input_shape": data.input_shape, "classes": 2}
+    names["images"] = data.train.batch(slice(None))[0]
     exec(arm.code.format(strength=arm.strength, model="tiny", unsaved=""), names)
-    assert describe_model(names["model"])["layers"] == describe_model(model)["layers"]
+    assert describe_model(names["model"])["configs"] == describe_model(model)["configs"]
+    if arm.name == "prior":
+        np.testing.assert_equal(names["model"].get_weights(), model.get_weights())
     assert bool(model.losses) == (arm.name != "none")
 
 
-def test_recommended_arm_starts_at_the_default_of_regularize(stripes):
-    data, arm = load_data(stripes), STANDARD_ARMS["recommended"]
-    model = building.new_model(small_cnn, data, 0)
-    keras_fbr.regularize(model, initialize=True)
-    built = building.build(small_cnn, data, arm, arm.strength, 0)
-    assert describe_model(model) == describe_model(built)
+def test_shared_starting_weights_do_not_pass_for_trained_ones(stripes):
+    new_model = building.Maker(small_cnn, load_data(stripes), 0)
+    model = keras_fbr.with_prior(new_model(gid=True), new_model.images)
+    np.testing.assert_array_equal(model.layers[-1].kernel, new_model().layers[-1].kernel)
+
+
+def test_a_folder_of_version_0_1_0_opens_with_its_own_arms(finished, stripes, tmp_path):
+    out = shutil.copytree(finished[0].out, tmp_path / "old")
+    settings = json.loads((out / "settings.json").read_text())
+    for arm in settings["model or arms"]:
+        arm["layers"] = arm.pop("configs")[::-1]
+    (out / "settings.json").write_text(json.dumps(settings))
+    opened = compare(stripes, tiny, out=out, **OPTIONS | {"arms": None})
+    assert opened.arms == finished[0].arms
+    with pytest.raises(ValueError, match="model or arms changed"):
+        compare(stripes, frozen, out=out, **OPTIONS | {"arms": ["none"]})
 
 
 class Subclassed(keras.Model):
@@ -239,8 +253,20 @@ def test_the_line_to_paste_names_a_function_that_can_be_called():
     assert [building.spelling(f) for f in (tiny, lambda: None)] == ["tiny", "make_model"]
 
 
-def test_gid_is_a_default_arm_only_where_the_model_has_a_place_for_it():
-    assert set(choose_arms(None, gid=True)) - set(choose_arms(None, gid=False)) == {"gid"}
+def test_the_default_arms_are_those_that_fit_the_model(stripes):
+    def pretrained(input_shape, classes):
+        model = tiny(input_shape, classes)
+        model.set_weights([weight + 1 for weight in model.get_weights()])
+        return model
+
+    data = load_data(stripes)
+    assert default_arms(building.Maker(tiny, data, 0), True) == (
+        ["none", "l2", "prior", "gid"],
+        None,
+    )
+    arms, note = default_arms(building.Maker(pretrained, data, 0), False)
+    assert arms == ["none", "l2", "default"]
+    assert "trained or loaded" in note
 
 
 def test_an_epoch_shows_every_image_once_in_an_order_of_its_own(stripes):
@@ -280,12 +306,11 @@ def test_top5_counts_labels_among_the_five_largest_logits():
     assert (score.correct, score.top5_accuracy) == ([0] * 7 + [1], 5 / 8)
 
 
-def test_batch_norm_settles_in_a_short_run(stripes):
-    data = load_data(stripes)
+def test_a_run_trains_the_model_as_the_user_would_get_it(stripes):
     norm = layers.BatchNormalization()
     model = keras.Sequential([keras.Input((12, 12, 1)), norm, tiny((12, 12, 1), 2)])
-    training.train(model, data, QUICK, [], epochs=2, seed=0, strength=None)
-    assert float(norm.moving_variance[0]) == pytest.approx(np.var(stripes["x"] / 255), rel=0.1)
+    training.train(model, load_data(stripes), QUICK, [], epochs=2, seed=0, strength=None)
+    assert norm.momentum == 0.99
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,28 @@ def test_a_shared_regularizer_follows_a_resumed_schedule_without_tracing_again()
     assert len(steps) == 1
 
 
+@pytest.mark.core
+@pytest.mark.parametrize("hook", ["on_train_batch_begin", "on_train_batch_end", "on_epoch_end"])
+@pytest.mark.parametrize("compiles_again", [False, True])
+def test_an_interrupted_warm_up_leaves_the_penalty_whole(hook, compiles_again):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = small_model(FBR(1.0))
+    model.compile(keras.optimizers.SGD(0.0), no_loss)
+    full, options = penalty_of(model), {"validation_data": (IMAGES, TARGETS), "verbose": 0}
+    # Reading the model first makes Keras hand back the weights that it keeps apart on JAX.
+    stop = keras.callbacks.LambdaCallback(**{hook: lambda *_, **__: interrupt(stop.model)})
+    warm_up = StrengthScheduler(lambda epoch, strength: epoch * strength)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(IMAGES, TARGETS, callbacks=[warm_up, stop], **options)
+    assert penalty_of(model) == full
+    if compiles_again:
+        model.compile(keras.optimizers.SGD(0.0), no_loss)
+    history = model.fit(IMAGES, TARGETS, **options).history
+    assert history["loss"] + history["val_loss"] == pytest.approx([full, full])
+
+
 def test_bad_schedules_are_refused():
     for arguments in ((), (0.5,)):
         with pytest.raises(ValueError, match="must be a function"):

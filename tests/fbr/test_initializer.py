@@ -28,9 +28,12 @@ def test_each_slice_is_a_multiple_of_a_filter():
     assert algorithm_1(kernel, banks.leung_malik((3, 5)), scaled=True)[0] < 1e-10
 
 
-def test_a_deep_network_keeps_its_signal():
+# The Gaussian bank passes smooth signals more strongly, by about what a ReLU takes away.
+@pytest.mark.parametrize(("bank", "activation"), [("gabor+lm", None), ("auto", "relu")])
+def test_a_deep_network_keeps_its_signal(bank, activation):
+    options = {"padding": "same", "activation": activation}
     layers = [
-        keras.layers.Conv2D(48, 3, padding="same", kernel_initializer=BankInitializer())
+        keras.layers.Conv2D(48, 3, kernel_initializer=BankInitializer(bank), **options)
         for _ in range(12)
     ]
     signal = normal(2, 24, 24, 48)
@@ -60,3 +63,17 @@ def test_bad_input_is_refused():
         BankInitializer(np.zeros((2, 3, 3)))
     with pytest.raises(ValueError, match="`seed`"):
         BankInitializer(seed=-1)
+
+
+def test_the_default_is_the_gaussian_bank_where_that_fits():
+    for shape, bank in [((5, 5, 4, 6), banks.gaussian(5)), ((4, 2, 3), banks.dct((4,)))]:
+        assert algorithm_1(to_numpy(BankInitializer()(shape)), bank, scaled=True)[0] < 1e-10
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 3, 768), (7, 7, 1, 64), (4, 4, 3, 96)])
+def test_a_wide_layer_keeps_its_rank(shape):
+    kernel = to_numpy(BankInitializer()(shape))
+    glorot = to_numpy(keras.initializers.GlorotUniform()(shape))
+    ours, theirs = (np.linalg.matrix_rank(k.reshape(-1, shape[-1])) for k in (kernel, glorot))
+    assert ours >= 0.97 * theirs
+    assert kernel.var() == pytest.approx(glorot.var(), rel=0.3)

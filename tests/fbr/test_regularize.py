@@ -4,9 +4,8 @@ import pytest
 from keras import layers
 from keras.regularizers import L1, L2
 
-from keras_fbr import FBR, Combined, Orthogonality, banks, regularize
+from keras_fbr import FBR, BankInitializer, Combined, Orthogonality, banks, regularize
 from keras_fbr.models.resnet import resnet50
-from keras_fbr.regularizers.combined import terms
 from tests.fbr.oracles import (
     IMAGES,
     TARGETS,
@@ -17,7 +16,7 @@ from tests.fbr.oracles import (
     penalty_of,
     small_model,
 )
-from tests.support import assert_close, to_numpy
+from tests.support import assert_close, to_numpy, value_and_gradient
 
 BANK = banks.dct(3)
 
@@ -250,26 +249,103 @@ def test_the_default_is_small_whatever_the_size_and_scale_of_a_layer(layer, shap
     assert 0 <= penalty_of(model) <= 0.1
 
 
-@pytest.mark.core
-def test_the_default_is_strong_only_before_a_batch_norm_that_is_new():
-    def terms_by_layer():
-        regularize(model, verbose=False)
-        return [
-            [type(term) for term in terms(layer.kernel_regularizer)]
-            for layer in model.layers
-            if isinstance(layer, layers.Conv2D)
-        ]
+def normalized_model():
+    parts = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.Conv2D(4, 3)]
+    return stack(*parts, layers.BatchNormalization())
 
-    model = stack(
-        *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization()),
-        *(layers.Conv2D(4, 3, padding="same"), layers.MaxPooling2D(), layers.BatchNormalization()),
-        *(layers.Conv2D(4, 3, padding="same"), layers.BatchNormalization(trainable=False)),
-        *(layers.Conv2D(4, 3, padding="same", activation="tanh"), layers.BatchNormalization()),
-        layers.Conv2D(4, 3, padding="same"),
-    )
-    assert terms_by_layer() == [[FBR, L2], [FBR, L2], [FBR], [FBR], [FBR]]
-    model(np.ones((2, *model.input_shape[1:]), "float32"), training=True)
-    assert terms_by_layer() == [[FBR]] * 5
+
+@pytest.mark.core
+def test_the_default_depends_on_nothing_but_the_number_of_kernels():
+    def configs(model):
+        regularize(model)
+        return [model.layers[index].kernel_regularizer.get_config() for index in (0, 2)]
+
+    expected = configs(normalized_model())
+    assert [config["strength"] for config in expected] == [0.05, 0.05]
+    used, tapped, loaded = (normalized_model() for _ in range(3))
+    used(normal(2, 9, 9, 2), training=True)
+    layers.Dense(1)(tapped.layers[0].output)
+    loaded.set_weights([10 * weight for weight in loaded.get_weights()])
+    assert [configs(model) for model in (used, tapped, loaded)] == [expected] * 3
+
+
+def test_weights_loaded_after_the_call_get_the_same_penalty():
+    model = normalized_model()
+    regularize(model)
+    before = penalty_of(model)
+    model.set_weights([10 * weight for weight in model.get_weights()])
+    assert penalty_of(model) == pytest.approx(before, rel=0.01)
+
+
+@pytest.mark.core
+def test_the_default_is_the_relative_distance_and_shrinks_no_kernel():
+    model = stack(layers.Conv2D(8, 5))
+    regularize(model)
+    kernel = 10 * model.get_weights()[0]
+    value, slope = value_and_gradient(model.layers[0].kernel_regularizer, kernel)
+    squares = algorithm_1(kernel, banks.gaussian(5), scaled=True)[0]
+    assert value == pytest.approx(0.1 * squares / np.square(kernel).sum(), rel=1e-3)
+    assert abs(np.vdot(slope, kernel)) < 1e-3 * np.linalg.norm(slope) * np.linalg.norm(kernel)
+    assert not value_and_gradient(model.layers[0].kernel_regularizer, 0 * kernel)[1].any()
+
+
+def test_the_summary_of_a_deep_model_fits_a_screen_and_gives_a_small_total():
+    model = stack(*(layers.Conv2D(2, size, padding="same") for size in [3, 1] * 40))
+    outcome = regularize(model, verbose=False)
+    lines = str(outcome).splitlines()
+    assert 0.01 < outcome.penalty == pytest.approx(penalty_of(model))
+    assert outcome.penalty < 0.1
+    assert f"{outcome.penalty:.2g} in all" in lines[0]
+    assert lines[1].startswith("FBR(0.0025,")
+    assert max(map(len, lines)) <= 80
+    assert len(lines) < 12
+    assert "L2(l2=0.3)" in str(regularize(model, L2(0.3), verbose=False))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("start", ["glorot_uniform", BankInitializer(), "unrepeatable"])
+def test_initialize_erases_nothing_unless_told_to(start, tmp_path):
+    def unrepeatable(shape, dtype):
+        return np.random.normal(size=shape)
+
+    def new_model():
+        initializer = unrepeatable if start == "unrepeatable" else start
+        return stack(layers.Conv2D(2, 3, use_bias=False, kernel_initializer=initializer, name="a"))
+
+    trained, loaded = new_model(), new_model()
+    trained.compile("sgd", "mse")
+    trained.train_on_batch(normal(2, 9, 9, 2), normal(2, 7, 7, 2))
+    trained.save_weights(tmp_path / "a.weights.h5")
+    loaded.load_weights(tmp_path / "a.weights.h5")
+    for model in (trained, loaded):
+        before = model.get_weights()
+        with pytest.raises(ValueError, match="erase the kernels of a.*`overwrite=True`"):
+            regularize(model, initialize=True)
+        np.testing.assert_equal(model.get_weights(), before)
+        assert not model.losses
+        regularize(model, initialize=True, overwrite=True)
+        assert not np.array_equal(model.get_weights(), before)
+        regularize(model, initialize=True)  # What it drew itself is not trained.
+
+
+def test_a_plain_fbr_starts_from_the_gaussian_bank():
+    model = small_model()
+    regularize(model, FBR(), initialize=True)
+    assert algorithm_1(model.get_weights()[0], banks.gaussian(5), scaled=True)[0] < 1e-10
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("added", [None, Combined(FBR(0.1, 0.1), Orthogonality(0.1), "l2")])
+def test_lora_can_be_enabled_afterwards(added, tmp_path):
+    model = small_model()
+    regularize(model, added)
+    model.get_layer("spatial").enable_lora(2)
+    model.compile("adam", "mse")
+    before = to_numpy(model(IMAGES))
+    assert np.isfinite(model.fit(IMAGES, TARGETS, verbose=0).history["loss"]).all()
+    assert not np.allclose(to_numpy(model(IMAGES)), before)
+    model.save(tmp_path / "model.keras")
+    keras.saving.load_model(tmp_path / "model.keras").fit(IMAGES, TARGETS, verbose=0)
 
 
 def with_lora():

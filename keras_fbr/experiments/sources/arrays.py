@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
+from keras_fbr.arguments import listing
+from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source
 
 KEY_PAIRS = (("x", "y"), ("images", "labels"))
 KEY_PATTERNS = {"{}": "train"} | {

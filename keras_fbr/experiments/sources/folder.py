@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags
 
+from keras_fbr.arguments import listing
 from keras_fbr.experiments.images import DECODING_ERRORS, brightest, open_image
-from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
+from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source
 
 # Includes HEIC, which Pillow cannot read: such photographs must be named, not skipped.
 IMAGE_SUFFIXES = {

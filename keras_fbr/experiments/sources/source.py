@@ -49,10 +49,3 @@ class Source:
             labels={split: kept.searchsorted(y[rows[split]]) for split, y in self.labels.items()},
             read=lambda split, indices: self.read(split, rows[split][indices]),
         )
-
-
-def listing(items: Iterable[object], limit: int = 10) -> str:
-    """Name the first few items on one line."""
-    texts = [str(item) for item in items]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest

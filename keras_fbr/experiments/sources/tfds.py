@@ -10,7 +10,8 @@ from unittest import mock
 
 import numpy as np
 
-from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source, listing
+from keras_fbr.arguments import listing
+from keras_fbr.experiments.sources.source import SPLIT_NAMES, Source
 
 CONNECT_SECONDS, READ_SECONDS = 3, 60
 

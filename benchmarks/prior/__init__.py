@@ -1,0 +1,1 @@
+"""`with_prior` against tuned rivals, on many tasks."""

@@ -1,0 +1,197 @@
+"""`with_prior`: a copy of a model whose kernels learn in a bank's coordinates."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_fbr.banks.lookup import Bank, BankLike
+from keras_fbr.copying import Copier, check_built, is_graph
+from keras_fbr.internals import all_layers, is_keras_own
+from keras_fbr.kernels import RECURRENT, TRANSPOSED, Kernel, find_kernels
+from keras_fbr.prior import probes, whitening
+from keras_fbr.prior.layer import Prior, bank_basis, refuse_trained
+from keras_fbr.prior.sample import Sample, read_sample
+from keras_fbr.regularizers.strength import check_strength
+
+# A prior counts for less beside more data, so each strength is one of these over the number of
+# images. Decay is safe where a normalization undoes a kernel's scale; elsewhere signals fade.
+NORMALIZED_WEIGHT, OTHER_WEIGHT = 20, 1
+FEWEST_IMAGES, ASSUMED_IMAGES = 500, 10_000
+# At Keras's 0.99, a batch norm's statistics trail hundreds of steps behind shrinking kernels.
+MOMENTUM = 0.9
+TRAINING_METHODS = ("train_step", "test_step", "predict_step", "compute_loss", "compute_metrics")
+
+
+def with_prior(
+    model: keras.Model,
+    images: Any,
+    strength: float | None = None,
+    *,
+    bank: BankLike = "auto",
+    verbose: bool = True,
+) -> keras.Model:
+    """Return a new model, to train from scratch, whose kernels learn in a bank's coordinates.
+
+    Each trainable convolution is wrapped in a `Prior` of the same name. One that sees the images
+    directly learns on whitened patches. Batch norm's momentum is lowered to 0.9 where it is higher.
+    All other weights are copied, and frozen layers keep their values. `for_export` turns the
+    result into ordinary Keras layers again.
+
+    Args:
+        model: A built model whose trainable layers are untrained. It is not changed. A subclassed
+            model must wrap its convolutions in `Prior` itself.
+        images: The training input as the model takes it: an array (for several inputs, a list or
+            dict of arrays), a batched `tf.data.Dataset` or a `PyDataset`. About 256 are read.
+        strength: The weight of the L2 penalty on every kernel's coordinates. By default it falls
+            with the number of images, and is weaker where no normalization follows the kernel.
+        bank: Names of families in `keras_fbr.banks`, joined by `+`, or an array `(count, *size)`.
+        verbose: Whether to print what was done.
+
+    Returns:
+        An uncompiled model with the same inputs and outputs.
+
+    Example:
+
+    >>> (images, labels), _, _ = keras_fbr.experiments.fashion_sample()
+    >>> model = keras_fbr.with_prior(keras_fbr.models.mnist_cnn(), images, verbose=False)
+    >>> type(model.get_layer("conv1")).__name__
+    'Prior'
+    """
+    check_built(model)
+    if strength is not None:
+        check_strength("strength", strength)
+    bank = Bank(bank)
+    refuse_trained(model)
+    sample = read_sample(model, images)
+    batch = _small(model, sample.batches[0])
+    result = _wrapped_copy(model, bank, batch)
+    trainable = set(map(id, result.trainable_weights))
+    kernels = {k: coordinates for k in find_kernels(result) if (coordinates := k.coordinates)}
+    learning = [kernel for kernel in kernels if id(kernel.variable) in trainable]
+    if not learning:
+        raise _nothing_to_do(model)
+
+    for kernel, coordinates in kernels.items():
+        prior = [layer for layer in kernel.paths[0] if isinstance(layer, Prior)][-1]
+        own = prior.bank if bank.name == "auto" else bank
+        coordinates.basis.assign(bank_basis(kernel, own, kernel in learning))
+    whitened = _whitening_bases(result, learning, sample, batch)
+    for kernel, basis in whitened.items():
+        kernels[kernel].basis.assign(basis)
+    strengths = _strengths(result, learning, sample, batch, strength)
+    for kernel, value in strengths.items():
+        kernels[kernel].strength.assign(value)
+    for layer in all_layers(result):
+        if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
+            layer.momentum = min(layer.momentum, MOMENTUM)
+    if verbose:
+        print(_summary(strengths, len(whitened), sample, strength))
+    return result
+
+
+def _wrapped_copy(model: keras.Model, bank: Bank, batch: Any) -> keras.Model:
+    trainable = set(map(id, model.trainable_weights))
+    # A layer that holds a `Prior` has had its kernels chosen by the user.
+    holders = {
+        id(layer)
+        for kernel in find_kernels(model)
+        if id(kernel.variable) in trainable or getattr(kernel.layer, "lora_enabled", False)
+        for path in kernel.paths
+        for layer in path
+        if not is_graph(layer) and not any(isinstance(x, Prior) for x in all_layers(layer))
+    }
+
+    def wrap(layer: keras.Layer, copy: Callable[[keras.Layer], keras.Layer]) -> keras.Layer:
+        return Prior(copy(layer), bank=bank) if id(layer) in holders else copy(layer)
+
+    copier = Copier(wrap)
+    result = copier.copy(model)
+    if is_graph(model):
+        result = _with_training_methods(model, result)
+    else:
+        with keras.StatelessScope():
+            result(batch)
+    copier.copy_state()
+    if len(result.trainable_weights) != len(trainable):
+        raise ValueError(
+            f"'{model.name}' shares weights between layers in a way that their configs do not "
+            "record, so a copy would train them apart. Share whole layers of the model instead."
+        )
+    return result
+
+
+def _with_training_methods(model: keras.Model, copy: keras.Model) -> keras.Model:
+    """Keep the class of a Functional or Sequential model that has, say, its own `train_step`."""
+    kind = type(model)
+    own = [name for name in TRAINING_METHODS if not is_keras_own(getattr(kind, name))]
+    if not own:
+        return copy
+    if not is_keras_own(kind.__init__):
+        raise ValueError(
+            f"`with_prior` cannot make a new {kind.__name__}, whose `{own[0]}` would be lost. Pass "
+            "it the plain network, and build your class around the result."
+        )
+    if isinstance(model, keras.Sequential):
+        return kind([keras.Input(batch_shape=copy.input_shape), *copy.layers], name=copy.name)
+    return kind(copy.input, copy.output, name=copy.name)
+
+
+def _small(model: keras.Model, batch: Any) -> Any:
+    """The probes run the whole model, so they take few images unless its batch size is fixed."""
+    if getattr(model, "inputs", None) and model.inputs[0].shape[0]:
+        return batch
+    return keras.tree.map_structure(lambda array: array[:4], batch)
+
+
+def _whitening_bases(
+    model: keras.Model, kernels: list[Kernel], sample: Sample, batch: Any
+) -> dict[Kernel, np.ndarray]:
+    # The slices of these two kinds do not meet patches of the layer's input.
+    kernels = [k for k in kernels if k.slot not in (TRANSPOSED, RECURRENT) and k.is_spatial]
+    first = probes.first_kernels(model, kernels, batch)
+    patches = collections.defaultdict(list)
+    for kernel, planes in probes.kernel_inputs(model, first, sample.batches):
+        if not np.isfinite(planes).all():
+            raise ValueError(
+                f"`images` must reach '{kernel.name}' finite. The layers before it gave a NaN or "
+                "infinity."
+            )
+        patches[kernel].append(whitening.patches(kernel, planes))
+    bases = {k: whitening.whitening_basis(k, np.concatenate(rows)) for k, rows in patches.items()}
+    return {kernel: basis for kernel, basis in bases.items() if basis is not None}
+
+
+def _strengths(
+    model: keras.Model, kernels: list[Kernel], sample: Sample, batch: Any, given: float | None
+) -> dict[Kernel, float]:
+    if given is not None:
+        return dict.fromkeys(kernels, given)
+    images = max(sample.total or ASSUMED_IMAGES, FEWEST_IMAGES)
+    normalized = probes.normalized_kernels(model, kernels, batch)
+    return {k: (NORMALIZED_WEIGHT if k in normalized else OTHER_WEIGHT) / images for k in kernels}
+
+
+def _nothing_to_do(model: keras.Model) -> ValueError:
+    if is_graph(model):
+        return ValueError(f"'{model.name}' has no trainable convolution to put a prior on.")
+    return ValueError(
+        f"'{model.name}' is a subclassed model with no trainable `Prior`. Wrap its convolutions "
+        "where it makes them, as in `keras_fbr.Prior(keras.layers.Conv2D(32, 3))`."
+    )
+
+
+def _summary(
+    strengths: dict[Kernel, float], whitened: int, sample: Sample, given: float | None
+) -> str:
+    counts = collections.Counter(strengths.values())
+    values = ", ".join(f"{value:.2g} on {count}" for value, count in counts.items())
+    lines = [f"Put a prior on {len(strengths)} kernels, {whitened} of them on whitened patches."]
+    if given is not None:
+        return f"{lines[0]}\nStrength: {values}."
+    lines.append(f"Strength for {sample.total or ASSUMED_IMAGES:,} images: {values}.")
+    if sample.total is None:
+        lines.append("That number is a guess, since the dataset does not tell its length.")
+    return "\n".join(lines)

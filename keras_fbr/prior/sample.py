@@ -1,0 +1,121 @@
+"""A sample of the training input, from any of the forms that `fit` takes."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+MOST_IMAGES, MOST_VALUES = 256, 2**24
+BATCH_SIZE = 8
+
+
+@dataclasses.dataclass
+class Sample:
+    """Batches of arrays as the model takes them, and the size of the whole set if that is known."""
+
+    batches: list[Any]
+    total: int | None
+
+
+def read_sample(model: keras.Model, images: Any) -> Sample:
+    total: int | None
+    if isinstance(images, keras.utils.PyDataset) or hasattr(images, "as_numpy_iterator"):
+        batches, total = _from_batches(images)
+    else:
+        batches, total = _from_arrays(model, images)
+    for batch in batches:
+        _check(model, batch)
+    return Sample(batches, total)
+
+
+def _from_arrays(model: keras.Model, images: Any) -> tuple[list[Any], int]:
+    arrays = keras.tree.flatten(images)
+    if not arrays or not all(getattr(array, "shape", ()) for array in arrays):
+        raise ValueError(
+            "`images` must be an array, a list or dict of arrays for a model of several inputs, "
+            f"a `tf.data.Dataset` or a `PyDataset`. Received: {type(images).__name__}"
+        )
+    total = min(len(array) for array in arrays)
+    _check_not_empty(total)
+    size = getattr(model, "inputs", None) and model.inputs[0].shape[0] or BATCH_SIZE
+    count = _affordable(keras.tree.map_structure(lambda array: array[:1], images))
+    chosen = _spread(total, -(-count // size) * size)
+
+    def batch(indices: list[int]) -> Any:
+        return keras.tree.map_structure(
+            lambda array: np.stack([_as_array(array[index]) for index in indices]), images
+        )
+
+    return [batch(chosen[start : start + size]) for start in range(0, len(chosen), size)], total
+
+
+def _from_batches(dataset: Any) -> tuple[list[Any], int | None]:
+    is_indexed = isinstance(dataset, keras.utils.PyDataset)
+    length = dataset.num_batches if is_indexed else int(dataset.cardinality())
+    _check_not_empty(length)
+    items: Iterator[Any] = (
+        map(dataset.__getitem__, itertools.count()) if is_indexed else iter(dataset)
+    )
+    first = [_inputs(item) for item in itertools.islice(items, 1)]
+    _check_not_empty(len(first) and _size(first[0]))
+    size = _size(first[0])
+    wanted = -(-_affordable(first[0]) // size)
+    if is_indexed and length:  # Spread out, since the images may be sorted by class.
+        items = map(dataset.__getitem__, _spread(length, wanted)[1:])
+    batches = first + [_inputs(item) for item in itertools.islice(items, wanted - 1)]
+    if len(batches) < wanted:
+        return batches, sum(map(_size, batches))
+    return batches, length * size if length and length > 0 else None
+
+
+def _inputs(item: Any) -> Any:
+    return keras.tree.map_structure(_as_array, keras.utils.unpack_x_y_sample_weight(item)[0])
+
+
+def _as_array(values: Any) -> np.ndarray:
+    return keras.ops.convert_to_numpy(values) if keras.ops.is_tensor(values) else np.asarray(values)
+
+
+def _size(batch: Any) -> int:
+    return len(np.atleast_1d(keras.tree.flatten(batch)[0]))
+
+
+def _affordable(batch: Any) -> int:
+    """Return how many images like these to read."""
+    values = sum(np.prod(tuple(array.shape[1:])) for array in keras.tree.flatten(batch))
+    return int(np.clip(MOST_VALUES // max(values, 1), 2, MOST_IMAGES))
+
+
+def _spread(total: int, count: int) -> list[int]:
+    return np.linspace(0, total - 1, min(total, count)).round().astype(int).tolist()
+
+
+def _check_not_empty(count: int | None) -> None:
+    if count == 0:
+        raise ValueError("`images` must hold at least one image. Received: none")
+
+
+def _check(model: keras.Model, batch: Any) -> None:
+    arrays = keras.tree.flatten(batch)
+    if not all(array.dtype.kind != "f" or np.isfinite(array).all() for array in arrays):
+        raise ValueError("`images` must be finite. Received: an image with a NaN or infinity")
+    expected = [x.shape for x in getattr(model, "inputs", None) or []]
+    shapes = [array.shape for array in arrays]
+    # Keras matches a dict by name, ignores its spare entries, and has its own message for it.
+    if not expected or isinstance(batch, dict):
+        return
+    if len(shapes) != len(expected) or not all(map(_fits, shapes, expected)):
+        raise ValueError(
+            f"`images` must be batches of shape {', '.join(map(str, expected))}, as "
+            f"'{model.name}' takes them. Received: {', '.join(map(str, shapes))}"
+        )
+
+
+def _fits(shape: tuple[int, ...], expected: tuple[int | None, ...]) -> bool:
+    if len(shape) == len(expected) - 1 and expected[-1] == 1:
+        shape = (*shape, 1)  # Keras adds a last axis of one channel itself.
+    sides = zip(shape[1:], expected[1:], strict=False)
+    return len(shape) == len(expected) and all(want in (None, got) for got, want in sides)

@@ -1,0 +1,37 @@
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_fbr import backend
+from keras_fbr.backend import Tensor
+from keras_fbr.regularizers.combined import Combined
+from keras_fbr.regularizers.strength import widened
+
+
+class Coordinates(Combined):
+    """The regularizer of a variable that holds `θ`, where each slice of the kernel is `basis @ θ`.
+
+    It is L2 on `θ`, plus the layer's own regularizer on the real kernel. It takes over the
+    variable's constraint too. `Prior` makes it anew when it is built, so it is never saved.
+    """
+
+    def __init__(
+        self, variable: keras.Variable, basis: keras.Variable, strength: keras.Variable
+    ) -> None:
+        super().__init__(variable.regularizer)
+        self.basis, self.strength = basis, strength
+        self.constraint = variable.constraint
+        variable.regularizer, variable.constraint = self, None
+
+    def kernel(self, theta: Any) -> Tensor:
+        kernel = widened(theta)
+        basis = ops.cast(ops.convert_to_tensor(self.basis), kernel.dtype)
+        slices = ops.reshape(kernel, (math.prod(kernel.shape[:-2]), -1))
+        kernel = ops.reshape(backend.matmul(basis, slices), kernel.shape)
+        return kernel if self.constraint is None else self.constraint(kernel)
+
+    def __call__(self, x: Any) -> Any:
+        decay = ops.cast(self.strength * ops.sum(ops.square(widened(x))), keras.config.floatx())
+        return decay + super().__call__(self.kernel(x)) if self.regularizers else decay

@@ -1,0 +1,1 @@
+from tests.fbr.conftest import _seeded, set_policy  # noqa: F401
