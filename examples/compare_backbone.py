@@ -12,8 +12,7 @@ from keras_fbr.experiments import Recipe, compare, shift_and_flip
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("data", help="a folder of class folders, an .npz file or a TFDS name")
 parser.add_argument("--weights", help="imagenet or a weights file (default: random weights)")
-# Not "l2+init" or "recommended", which would overwrite the pretrained kernels.
-parser.add_argument("--arms", nargs="+", default=["none", "l2", "fbr"])
+parser.add_argument("--arms", nargs="+", help="(default: those that fit the weights)")
 parser.add_argument("--image-size", type=int, default=96)
 parser.add_argument("--epochs", type=int, default=10)
 parser.add_argument("--seeds", type=int, default=3)

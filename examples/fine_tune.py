@@ -33,7 +33,7 @@ for name in ("no penalty", "regularize"):
     backbone.set_weights(pretrained.get_weights()[:-2])
     model = keras.Sequential([backbone, keras.layers.Dense(5)])
     if name == "regularize":
-        keras_fbr.regularize(model)  # Not `initialize=True`, which would erase what it learned.
+        keras_fbr.regularize(model)
     model.compile("adam", loss, metrics=["accuracy"])
     history = model.fit(
         images[few],

@@ -1,4 +1,4 @@
-"""Train on a TensorFlow Datasets set, with kernels that start from the bank, and draw them.
+"""Train on a TensorFlow Datasets set, under a prior, and draw the kernels.
 
 python examples/tfds_quick_start.py kernels.png --data mnist
 """
@@ -23,7 +23,7 @@ train, validation = (part.map(lambda x, y: (tf.cast(x, "float32") / 255, y)) for
 
 shape, classes = info.features["image"].shape, info.features["label"].num_classes
 model = keras_fbr.models.baseline_cnn(shape, classes, width=0.5)
-keras_fbr.regularize(model, initialize=True)
+model = keras_fbr.with_prior(model, train.batch(32))
 loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 model.compile("adam", loss, metrics=["accuracy"])
 model.fit(

@@ -14,6 +14,7 @@ import keras_fbr
 
 ROOT = Path(__file__).parents[1]
 MODULES = [module.name for module in pkgutil.walk_packages(keras_fbr.__path__, "keras_fbr.")]
+PAGES = ["prior", "fbr", "layers", "serving"]
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +22,9 @@ def _in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/fbr.md", "docs/layers.md", "docs/serving.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "CHANGELOG.md", *(f"docs/{name}.md" for name in PAGES)]
+)
 def test_python_blocks_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     names = {}

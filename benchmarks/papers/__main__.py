@@ -17,7 +17,7 @@ from keras_fbr.experiments.progress import RunProgress, expected_retracing
 
 PAPERS = fbr.table1, fbr.table2, fbr.table3, fbr.table4, fbr.vgg, fbr.imagenet, gid.figure3
 # These have one size, which fits 2 cores.
-OURS = defaults.little_data, defaults.small_kernels, defaults.caltech, defaults.fine_tuning
+OURS = defaults.little_data, defaults.fine_tuning
 EXPERIMENTS = {make.__name__: make for make in (*PAPERS, *OURS)}
 
 

@@ -1,4 +1,4 @@
-"""The variants of FBR that the default of `regularize` was chosen from."""
+"""Variants of FBR's bank, match and start, to learn which of them matter."""
 
 from collections.abc import Callable
 from dataclasses import replace

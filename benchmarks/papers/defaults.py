@@ -1,4 +1,4 @@
-"""The defaults of `regularize`, untuned, against tuned L2 on little data."""
+"""`regularize`, untuned, against tuned L2 and variants of FBR, on little data."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,17 +25,6 @@ def _experiment(model: Callable, steps: int, arms: list[Arm] = ARMS, **data: int
 def little_data() -> Experiment:
     """CIFAR-10 or Fashion-MNIST, 100 images a class: the defaults, and the ablation."""
     return _experiment(partial(baseline_cnn, width=0.5), 1600, ARMS + VARIANTS)
-
-
-def small_kernels() -> Experiment:
-    """CIFAR-10, 100 images a class: the defaults on 3×3 kernels."""
-    return _experiment(partial(baseline_cnn, width=0.5, small_kernels=True), 1600)
-
-
-def caltech() -> Experiment:
-    """Caltech-101, 30 images a class at 64×64: the defaults."""
-    model = partial(baseline_cnn, width=0.5, extra_pools=True)
-    return _experiment(model, 2700, images_per_class=30, image_size=64)
 
 
 def fine_tuning() -> Experiment:

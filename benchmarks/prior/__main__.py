@@ -15,6 +15,7 @@ from keras_fbr.experiments.runner import Runner
 from keras_fbr.experiments.training import Run
 
 VALIDATION_IMAGES = 3000
+USUAL_RATE = 1e-3
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -59,7 +60,9 @@ def measure(task: Task, data: Data, arm: Arm, out: Path, seeds: int, test: bool)
         # A search does not know how many runs it will take.
         return runner(rate).train(arm, strength, seed, RunProgress(1, task.steps))
 
-    rate, strength = search.climb(train, arm.strength and task.strength, refine=task.refine)
+    rate, strength = USUAL_RATE, arm.strength and task.strength
+    if task.tuned:
+        rate, strength = search.climb(train, strength, task.refine)
     runs = [train(rate, strength, seed) for seed in range(seeds)]
     return tables.Result(rate, runs, [runner(rate).score(arm, run) for run in runs if test])
 

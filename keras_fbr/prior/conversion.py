@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_fbr.banks.lookup import Bank, BankLike
 from keras_fbr.copying import Copier, check_built, is_graph
 from keras_fbr.internals import all_layers, is_keras_own
-from keras_fbr.kernels import RECURRENT, TRANSPOSED, Kernel, find_kernels
-from keras_fbr.prior import probes, whitening
+from keras_fbr.kernels import Kernel, find_kernels
+from keras_fbr.prior.fitting import fit_bases
 from keras_fbr.prior.layer import Prior, bank_basis, refuse_trained
 from keras_fbr.prior.sample import Sample, read_sample
 from keras_fbr.regularizers.strength import check_strength
@@ -66,8 +65,7 @@ def with_prior(
     bank = Bank(bank)
     refuse_trained(model)
     sample = read_sample(model, images)
-    batch = _small(model, sample.batches[0])
-    result = _wrapped_copy(model, bank, batch)
+    result = _wrapped_copy(model, bank, sample.few)
     trainable = set(map(id, result.trainable_weights))
     kernels = {k: coordinates for k in find_kernels(result) if (coordinates := k.coordinates)}
     learning = [kernel for kernel in kernels if id(kernel.variable) in trainable]
@@ -78,12 +76,13 @@ def with_prior(
         prior = [layer for layer in kernel.paths[0] if isinstance(layer, Prior)][-1]
         own = prior.bank if bank.name == "auto" else bank
         coordinates.basis.assign(bank_basis(kernel, own, kernel in learning))
-    whitened = _whitening_bases(result, learning, sample, batch)
-    for kernel, basis in whitened.items():
-        kernels[kernel].basis.assign(basis)
-    strengths = _strengths(result, learning, sample, batch, strength)
-    for kernel, value in strengths.items():
-        kernels[kernel].strength.assign(value)
+    normalized, whitened = fit_bases(result, learning, sample)
+    count = max(sample.total or ASSUMED_IMAGES, FEWEST_IMAGES)
+    strengths = {}
+    for kernel in learning:
+        default = (NORMALIZED_WEIGHT if kernel in normalized else OTHER_WEIGHT) / count
+        strengths[kernel] = default if strength is None else strength
+        kernels[kernel].strength.assign(strengths[kernel])
     for layer in all_layers(result):
         if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
             layer.momentum = min(layer.momentum, MOMENTUM)
@@ -137,41 +136,6 @@ def _with_training_methods(model: keras.Model, copy: keras.Model) -> keras.Model
     if isinstance(model, keras.Sequential):
         return kind([keras.Input(batch_shape=copy.input_shape), *copy.layers], name=copy.name)
     return kind(copy.input, copy.output, name=copy.name)
-
-
-def _small(model: keras.Model, batch: Any) -> Any:
-    """The probes run the whole model, so they take few images unless its batch size is fixed."""
-    if getattr(model, "inputs", None) and model.inputs[0].shape[0]:
-        return batch
-    return keras.tree.map_structure(lambda array: array[:4], batch)
-
-
-def _whitening_bases(
-    model: keras.Model, kernels: list[Kernel], sample: Sample, batch: Any
-) -> dict[Kernel, np.ndarray]:
-    # The slices of these two kinds do not meet patches of the layer's input.
-    kernels = [k for k in kernels if k.slot not in (TRANSPOSED, RECURRENT) and k.is_spatial]
-    first = probes.first_kernels(model, kernels, batch)
-    patches = collections.defaultdict(list)
-    for kernel, planes in probes.kernel_inputs(model, first, sample.batches):
-        if not np.isfinite(planes).all():
-            raise ValueError(
-                f"`images` must reach '{kernel.name}' finite. The layers before it gave a NaN or "
-                "infinity."
-            )
-        patches[kernel].append(whitening.patches(kernel, planes))
-    bases = {k: whitening.whitening_basis(k, np.concatenate(rows)) for k, rows in patches.items()}
-    return {kernel: basis for kernel, basis in bases.items() if basis is not None}
-
-
-def _strengths(
-    model: keras.Model, kernels: list[Kernel], sample: Sample, batch: Any, given: float | None
-) -> dict[Kernel, float]:
-    if given is not None:
-        return dict.fromkeys(kernels, given)
-    images = max(sample.total or ASSUMED_IMAGES, FEWEST_IMAGES)
-    normalized = probes.normalized_kernels(model, kernels, batch)
-    return {k: (NORMALIZED_WEIGHT if k in normalized else OTHER_WEIGHT) / images for k in kernels}
 
 
 def _nothing_to_do(model: keras.Model) -> ValueError:

@@ -9,14 +9,21 @@ import keras
 import numpy as np
 
 MOST_IMAGES, MOST_VALUES = 256, 2**24
-BATCH_SIZE = 8
+BATCH_SIZE, FEW = 8, 4
 
 
 @dataclasses.dataclass
 class Sample:
-    """Batches of arrays as the model takes them, and the size of the whole set if that is known."""
+    """Some of the training images.
+
+    Attributes:
+        batches: Arrays, or lists or dicts of them, as the model takes them.
+        few: A small batch, for runs through the whole model.
+        total: The size of the whole set, if that is known.
+    """
 
     batches: list[Any]
+    few: Any
     total: int | None
 
 
@@ -28,7 +35,13 @@ def read_sample(model: keras.Model, images: Any) -> Sample:
         batches, total = _from_arrays(model, images)
     for batch in batches:
         _check(model, batch)
-    return Sample(batches, total)
+    few = keras.tree.map_structure(lambda x: x[: _fixed_batch_size(model) or FEW], batches[0])
+    return Sample(batches, few, total)
+
+
+def _fixed_batch_size(model: keras.Model) -> int | None:
+    inputs = getattr(model, "inputs", None)
+    return inputs[0].shape[0] if inputs else None
 
 
 def _from_arrays(model: keras.Model, images: Any) -> tuple[list[Any], int]:
@@ -40,7 +53,7 @@ def _from_arrays(model: keras.Model, images: Any) -> tuple[list[Any], int]:
         )
     total = min(len(array) for array in arrays)
     _check_not_empty(total)
-    size = getattr(model, "inputs", None) and model.inputs[0].shape[0] or BATCH_SIZE
+    size = _fixed_batch_size(model) or BATCH_SIZE
     count = _affordable(keras.tree.map_structure(lambda array: array[:1], images))
     chosen = _spread(total, -(-count // size) * size)
 

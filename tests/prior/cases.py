@@ -5,6 +5,7 @@ import numpy as np
 from keras import layers
 from scipy import ndimage
 
+from keras_fbr.banks import Bank
 from keras_fbr.kernels import find_kernels
 from tests.support import to_numpy
 
@@ -37,6 +38,12 @@ def classifier(**options):
 
 def bases(model):
     return {k.name: to_numpy(k.coordinates.basis) for k in find_kernels(model) if k.coordinates}
+
+
+def is_whitened(basis):
+    """Any other basis is a multiple of the bank's."""
+    own = Bank("auto").basis(round(len(basis) ** 0.5))
+    return not np.allclose(basis / np.linalg.norm(basis), own / np.linalg.norm(own), atol=1e-5)
 
 
 def strengths(model):

@@ -9,15 +9,18 @@ from scipy import linalg, signal
 
 from keras_fbr import banks, with_prior
 from keras_fbr.prior import conversion
-from tests.prior.cases import IMAGES, bases, classifier, smooth_images, stack, strengths
+from tests.prior.cases import (
+    IMAGES,
+    bases,
+    classifier,
+    is_whitened,
+    smooth_images,
+    stack,
+    strengths,
+)
 from tests.support import assert_close, to_numpy
 
 MANY = smooth_images(1000, 10, 10, 3)
-
-
-def is_whitened(basis):
-    side = round(len(basis) ** 0.5)
-    return not np.allclose(basis, banks.Bank("auto").basis(side), atol=1e-5)
 
 
 @pytest.mark.parametrize(("bank", "size"), [("gaussian", 5), ("lm", (3, 7)), ("auto", (4,))])
@@ -76,6 +79,13 @@ def test_channels_first_and_a_fixed_batch_size():
     model = keras.Sequential([keras.Input((3, 10, 10), batch_size=2), convolution])
     found = bases(with_prior(model, np.moveaxis(IMAGES, -1, 1)))
     assert_close(found["first"], bases(with_prior(classifier(), IMAGES))["first"])
+
+
+def test_a_deep_network_without_normalization_keeps_its_signal():
+    options = {"padding": "same", "activation": "relu", "kernel_initializer": "he_normal"}
+    plain = stack(*(layers.Conv2D(32, 5, **options) for _ in range(12)))
+    ratio = np.std(with_prior(plain, IMAGES)(IMAGES)) / np.std(plain(IMAGES))
+    assert 0.25 < ratio < 4
 
 
 def test_a_patch_embedding_sees_all_of_its_patch():

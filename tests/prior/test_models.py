@@ -8,7 +8,16 @@ from keras import layers
 from keras_fbr import FBR, Prior, banks, for_export, plots, regularize, report, with_prior
 from keras_fbr.kernels import find_kernels
 from tests.fbr.oracles import algorithm_1, penalty_of
-from tests.prior.cases import IMAGES, TARGETS, Block, bases, classifier, smooth_images, stack
+from tests.prior.cases import (
+    IMAGES,
+    TARGETS,
+    Block,
+    bases,
+    classifier,
+    is_whitened,
+    smooth_images,
+    stack,
+)
 from tests.support import assert_close, to_numpy
 
 
@@ -147,7 +156,7 @@ def test_frozen_layers_keep_their_values(tmp_path):
     original.get_layer("block").convolution.trainable = False
     model = with_prior(original, IMAGES)
     assert list(bases(model)) == ["new"]
-    assert_close(bases(model)["new"], banks.Bank("auto").basis(3))
+    assert not is_whitened(bases(model)["new"])
     model.compile("adam", "mse")
     model.fit(IMAGES, np.ones((16, 6, 6, 2)), verbose=0)
     np.testing.assert_equal(model.layers[0].get_weights(), backbone.get_weights())

@@ -1,6 +1,6 @@
 """Save models that hold every public class, with their outputs and penalties, in a new folder.
 
-    python -m tests.stored.make tests/stored/VERSION
+    python -m tests.stored.make tests/stored/VERSION [MODEL ...]
 
 Add a folder when the saved form changes, from the oldest Keras that we support. Never change one.
 """
@@ -68,9 +68,24 @@ def volumes() -> keras.Model:
     return keras.Sequential([keras.Input((4, 5, 6, 1)), *stack])
 
 
-def main(folder: Path) -> None:
+def prior() -> keras.Model:
+    stack = [
+        layers.Conv2D(3, 5, padding="same", kernel_regularizer=FBR(0.1)),
+        layers.BatchNormalization(),
+        layers.SeparableConv2D(2, 3, depthwise_constraint="max_norm"),
+        layers.Conv2D(2, 1),
+        layers.Reshape((2, 3, 5, 2)),
+        layers.ConvLSTM2D(2, 2),
+    ]
+    model = keras.Sequential([keras.Input((8, 7, 2)), *stack])
+    return keras_fbr.with_prior(model, RANDOM.random((4, 8, 7, 2)))
+
+
+def main(folder: Path, names: list[str]) -> None:
     folder.mkdir()
-    for make in (regularizers, regularized, maps, volumes):
+    for make in (regularizers, regularized, maps, volumes, prior):
+        if names and make.__name__ not in names:
+            continue
         keras.utils.set_random_seed(0)
         model = make()
         x = RANDOM.standard_normal((2, *model.input_shape[1:]), "float32")
@@ -81,4 +96,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])
