@@ -123,8 +123,8 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
         # Keras weighs each step's loss by its batch size, which only its tracker knows.
-        tracker = next(metric for metric in self.model.metrics if metric.name == "loss")
-        examples = float(tracker.count.numpy())
+        counts = [getattr(m, "count", 0) for m in self.model.metrics if m.name == "loss"]
+        examples = float(ops.convert_to_numpy(counts[0])) if counts else 0.0
         self._weighted_sum += self._step_penalty * (examples - self._examples)
         self._examples = examples
 

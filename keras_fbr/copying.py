@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_fbr.internals import all_layers, is_keras_own, lambda_output_shape
 
@@ -80,7 +81,7 @@ class Copier:
         if type(layer) is keras.layers.Lambda:
             settings = lambda_output_shape(layer), layer.mask, layer.arguments
             return keras.layers.Lambda(
-                layer.function, *settings, name=layer.name, dtype=layer.dtype
+                layer.function, *settings, name=layer.name, dtype=layer.dtype_policy
             )
         known: dict[str, Any] = {}
         for inner in all_layers(layer):
@@ -89,10 +90,7 @@ class Copier:
             known |= {f.__name__: f for f in vars(inner).values() if inspect.isfunction(f)}
             known[type(inner).__name__] = type(inner)
         try:
-            # A config may hold layers themselves, which the copy must not share.
-            config = keras.tree.map_structure(
-                lambda x: self.copy(x) if isinstance(x, keras.Layer) else x, layer.get_config()
-            )
+            config = self._unshared(layer.get_config())
             # Unlike a `custom_object_scope` of our own, this adds to the caller's.
             return keras.saving.deserialize_keras_object(
                 {"class_name": "Copied", "registered_name": "Copied", "config": config},
@@ -100,6 +98,16 @@ class Copier:
             )
         except (NotImplementedError, TypeError, ValueError) as error:
             raise _cannot_copy(layer) from error
+
+    def _unshared(self, config: Any) -> Any:
+        """Copy the layers that a config holds. `keras.tree` would sort its dicts."""
+        if not any(isinstance(x, keras.Layer) for x in keras.tree.flatten(config)):
+            return config
+        if isinstance(config, keras.Layer):
+            return self.copy(config)
+        if isinstance(config, dict):
+            return {key: self._unshared(value) for key, value in config.items()}
+        return [self._unshared(item) for item in config]
 
 
 def _forgets_arguments(layer: keras.Layer) -> bool:
@@ -127,7 +135,11 @@ def _copy_own_state(source: keras.Layer, target: keras.Layer) -> None:
     target.trainable = source.trainable
     store: dict[str, Any] = {}
     source.save_own_variables(store)
-    target.load_own_variables(store)
+    # On JAX the two would otherwise share memory, which a step of either frees.
+    target.load_own_variables({k: np.array(keras.ops.convert_to_numpy(store[k])) for k in store})
+    for name, value in list(vars(source).items()):
+        if isinstance(value, keras.Initializer):  # Untrained weights must still pass for that.
+            setattr(target, name, value)
     if hasattr(source, "save_assets"):  # The vocabulary of a lookup layer.
         with tempfile.TemporaryDirectory() as folder:
             source.save_assets(folder)

@@ -48,8 +48,8 @@ def for_export(model: keras.Model, input_shape: Any = None) -> keras.Model:
         result = keras.Model(
             inputs, _plain(model, copier.copy)(inputs), name=f"{model.name}_export"
         )
-    _make_portable(result)  # Again, for the layers that `build` has made since.
     copier.copy_state()
+    _make_portable(result)  # Again, for the layers that `build` has made since.
     for original, copy in copier.copies.items():
         if not is_graph(original):
             _fold_priors(original, copy)

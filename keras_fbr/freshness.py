@@ -17,13 +17,16 @@ def is_fresh(variable: keras.Variable, initializer: keras.Initializer) -> bool |
     values = ops.convert_to_numpy(variable)
     if isinstance(initializer, BankInitializer):
         return initializer.drew(values)
+    values = values.astype("float32")
 
     def draw() -> np.ndarray:
-        return ops.convert_to_numpy(initializer(variable.shape, dtype=variable.dtype))
+        drawn = initializer(variable.shape, dtype=variable.dtype)
+        return ops.convert_to_numpy(drawn).astype("float32")
 
     first = draw()
-    # Another device may round the same draw differently.
-    if np.allclose(values, first, rtol=1e-5, atol=1e-8):
+    # `EinsumDense` scales the draw, and another device may round it differently.
+    scale = np.linalg.norm(values) / np.linalg.norm(first) if first.std() else 1
+    if np.allclose(values, scale * first, rtol=1e-4, atol=1e-8):
         return True
     return False if np.array_equal(first, draw()) else None
 

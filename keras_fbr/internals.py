@@ -1,7 +1,5 @@
 """Every use of a name that Keras does not document. tests/test_internals.py checks each."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
@@ -26,22 +24,38 @@ def lambda_output_shape(layer: keras.layers.Lambda) -> Any:
     return layer._output_shape
 
 
-@contextlib.contextmanager
-def substituted(layer: keras.Layer, values: Iterable[tuple[keras.Variable, Any]]) -> Iterator[None]:
-    """Let a layer see other values in some variables, while its updates and losses still count."""
-    given = {id(variable): value for variable, value in values}
-    variables = layer.variables
-    # A scope hides the one around it, which on JAX holds the values of all variables.
-    mapping = [(variable, given.get(id(variable), variable)) for variable in variables]
-    with keras.StatelessScope(mapping, collect_losses=True) as scope:
-        before = [scope.get_current_value(variable) for variable in variables]
-        yield
-    for variable, old in zip(variables, before, strict=True):
-        if (new := scope.get_current_value(variable)) is not old:
-            variable.assign(new)
-    outer = scope.original_scope
-    for loss in scope.losses:
-        if outer is None:
-            layer.add_loss(loss)
-        elif outer.collect_losses:  # The layer that added the loss still claims it there.
-            outer.add_loss(loss)
+class Substitution(keras.StatelessScope):
+    """Shows a layer other values in some variables. All else passes through as if it were absent.
+
+    Attributes:
+        assigned: The new values that were assigned to those variables, by `id`. They do not pass.
+    """
+
+    def __init__(self, layer: keras.Layer, values: list[tuple[keras.Variable, Any]]) -> None:
+        super().__init__(values, collect_losses=True)
+        self.layer = layer
+        self.assigned: dict[int, Any] = {}
+
+    def get_current_value(self, variable: keras.Variable) -> Any:
+        # On JAX, the scope around this one holds the values of all variables.
+        if id(variable) in self.state_mapping or self.original_scope is None:
+            return super().get_current_value(variable)
+        return self.original_scope.get_current_value(variable)
+
+    def add_update(self, update: tuple[keras.Variable, Any]) -> None:
+        variable, value = update
+        is_deferred = self.original_scope is None and variable._value is None  # Made in this scope.
+        if id(variable) in self.state_mapping or is_deferred:
+            self.state_mapping[id(variable)] = self.assigned[id(variable)] = value
+        elif self.original_scope is None:
+            variable._direct_assign(value)
+        else:
+            self.original_scope.add_update(update)
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        for loss in self.losses:
+            if self.original_scope is None:
+                self.layer.add_loss(loss)
+            elif self.original_scope.collect_losses:  # The layer that added it still claims it.
+                self.original_scope.add_loss(loss)

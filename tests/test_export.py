@@ -213,3 +213,21 @@ def test_the_callers_custom_objects_are_used():
         for_export(model)
     with keras.saving.custom_object_scope({"Setting": Setting}):
         assert_close(for_export(model)(IMAGES), IMAGES)
+
+
+def test_a_config_keeps_the_order_of_its_dicts_and_shares_no_layer():
+    class Scaled(keras.Layer):
+        def __init__(self, factors, inner, **kwargs):
+            super().__init__(**kwargs)
+            self.factors, self.inner = factors, inner
+
+        def call(self, x):
+            return keras.ops.concatenate([self.inner(x) * f for f in self.factors.values()], -1)
+
+        def get_config(self):
+            return {"factors": dict(self.factors), "inner": self.inner}
+
+    inner = layers.Conv2D(2, 3, kernel_regularizer=FBR())
+    model = keras.Sequential([keras.Input((8, 8, 2)), Scaled({"z": 1.0, "a": 2.0}, inner)])
+    assert_close(for_export(model)(IMAGES), model(IMAGES))
+    assert len(model.losses) == 1

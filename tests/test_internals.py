@@ -47,7 +47,7 @@ def test_substituted_values_are_seen_and_updates_and_losses_kept(stateless):
             self.both = keras.Sequential([keras.Input((2,)), self.dense, self.norm])
 
         def call(self, x):
-            with internals.substituted(self.both, [(self.dense.kernel, 2 * self.dense.kernel)]):
+            with internals.Substitution(self.both, [(self.dense.kernel, 2 * self.dense.kernel)]):
                 return self.both(x, training=True)
 
     layer, x = Doubled(), keras.ops.ones((1, 2))

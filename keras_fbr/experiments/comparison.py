@@ -24,6 +24,7 @@ from keras_fbr.experiments.settings import describe_outputs, loads_safely
 from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.experiments.sources import DataLike
 from keras_fbr.experiments.sources.folder import OUTPUT_PREFIX
+from keras_fbr.prior.conversion import slow_norms
 
 MODELS = {"small_cnn": small_cnn} | {name: getattr(models, name) for name in models.__all__}
 MOST_TRIALS = 12  # Beyond this, strengths of three digits would repeat.
@@ -140,7 +141,13 @@ def compare(
         loaded.notes.extend(filter(None, [note]))
     runner = Runner(function, loaded, recipe or Recipe(), chosen, epochs, seeds, trials, folder)
     settings = runner.settings()
-    settings["model's output"] = describe_outputs(new_model(function, loaded, 0), loaded)
+    plain = new_model(function, loaded, 0)
+    settings["model's output"] = describe_outputs(plain, loaded)
+    if "prior" in chosen and slow_norms(plain):
+        loaded.notes.append(
+            "The prior lowers batch norm's momentum to 0.9, which by itself helps a short run. "
+            "To measure only the rest of its gain, give your model that momentum."
+        )
     folder.claim(settings)
     report.print_data(loaded)
     comparison = Comparison(runner, runner.run())

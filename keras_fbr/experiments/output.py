@@ -30,10 +30,12 @@ class OutputFolder:
         """Record the settings, or check that they are those of the runs already here."""
         wanted = json.loads(json.dumps({"format_version": FORMAT_VERSION} | settings))
         stored = self.json(SETTINGS, lambda: wanted)
+        is_finished = (self.path / "results.json").exists()
         for old, new in zip(stored.get(ARMS, []), wanted.get(ARMS, []), strict=False):
             # Version 0.1.0's digest is of configs in another form. The other checks still hold.
-            if old.pop("layers", None):
-                old["configs"] = new["configs"]
+            # It also lowered batch norm's momentum, so its runs must not be mixed with new ones.
+            if old.pop("layers", None) and (is_finished or not new["slow_norms"]):
+                old |= {key: new[key] for key in ("configs", "slow_norms")}
         if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
             details = [
                 f"{key} was {stored.get(key)}, is {wanted[key]}"

@@ -19,6 +19,7 @@ from keras_fbr.experiments.data import Data
 from keras_fbr.experiments.recipe import Recipe
 from keras_fbr.experiments.training import training_batches
 from keras_fbr.internals import all_layers
+from keras_fbr.prior.conversion import slow_norms
 
 # Keras numbers its automatic names, and so they differ between two builds of one model.
 NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
@@ -44,6 +45,7 @@ def describe_model(model: keras.Model) -> dict[str, Any]:
     return {
         "parameters": model.count_params(),
         "configs": _digest([NAME_NUMBER.sub("", json.dumps(config)).encode()]),
+        "slow_norms": bool(slow_norms(model)),
         "penalty": f"{sum(keras.ops.convert_to_numpy(loss) for loss in model.losses):.4g}",
         "weights": _digest(weight.tobytes() for weight in model.get_weights()),
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_fbr.banks.lookup import Bank, BankLike
 from keras_fbr.copying import Copier, check_built, is_graph
@@ -83,12 +84,16 @@ def with_prior(
         default = (NORMALIZED_WEIGHT if kernel in normalized else OTHER_WEIGHT) / count
         strengths[kernel] = default if strength is None else strength
         kernels[kernel].strength.assign(strengths[kernel])
-    for layer in all_layers(result):
-        if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
-            layer.momentum = min(layer.momentum, MOMENTUM)
+    for norm in slow_norms(result):
+        norm.momentum = MOMENTUM
     if verbose:
         print(_summary(strengths, len(whitened), sample, strength))
     return result
+
+
+def slow_norms(model: keras.Model) -> list[keras.layers.BatchNormalization]:
+    norms = [x for x in all_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
+    return [norm for norm in norms if norm.trainable and norm.momentum > MOMENTUM]
 
 
 def _wrapped_copy(model: keras.Model, bank: Bank, batch: Any) -> keras.Model:
@@ -152,10 +157,14 @@ def _summary(
 ) -> str:
     counts = collections.Counter(strengths.values())
     values = ", ".join(f"{value:.2g} on {count}" for value, count in counts.items())
-    lines = [f"Put a prior on {len(strengths)} kernels, {whitened} of them on whitened patches."]
-    if given is not None:
-        return f"{lines[0]}\nStrength: {values}."
-    lines.append(f"Strength for {sample.total or ASSUMED_IMAGES:,} images: {values}.")
-    if sample.total is None:
-        lines.append("That number is a guess, since the dataset does not tell its length.")
+    images = "" if given is not None else f" for {sample.total or ASSUMED_IMAGES:,} images"
+    penalty = sum(
+        value * np.square(kernel.variable.numpy()).sum() for kernel, value in strengths.items()
+    )
+    lines = [
+        f"Put a prior on {len(strengths)} kernels, {whitened} of them on whitened patches.",
+        f"Strength{images}: {values}. The penalty starts at {penalty:.3g}.",
+    ]
+    if images and sample.total is None:
+        lines.append("That number of images is a guess: the dataset does not tell its length.")
     return "\n".join(lines)

@@ -7,7 +7,7 @@ import numpy as np
 from keras_fbr.arguments import listing
 from keras_fbr.banks.lookup import Bank, BankLike
 from keras_fbr.freshness import trained_layers
-from keras_fbr.internals import substituted
+from keras_fbr.internals import Substitution
 from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.regularizers.coordinates import Coordinates
 from keras_fbr.regularizers.strength import check_strength
@@ -88,13 +88,22 @@ class Prior(keras.Layer):
         )
 
     def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        kernels = [
-            (kernel.variable, coordinates.kernel(kernel.variable))
-            for kernel in self._kernels
-            if (coordinates := kernel.coordinates)
-        ]
-        with substituted(self.layer, kernels):
-            return self.layer(inputs, *args, **kwargs)
+        kernels = [(variable, each.kernel(variable)) for variable, each in self._parts()]
+        with Substitution(self.layer, kernels) as substitution:
+            outputs = self.layer(inputs, *args, **kwargs)
+        for variable, each in self._parts():
+            if id(variable) in substitution.assigned:  # As by `SpectralNormalization`.
+                variable.assign(each.theta(substitution.assigned[id(variable)]))
+        return outputs
+
+    @property
+    def kernel(self) -> Any:
+        """The real kernel of the first convolution. The wrapped layer's own `kernel` holds `θ`."""
+        variable, coordinates = self._parts()[0]
+        return coordinates.kernel(variable)
+
+    def _parts(self) -> list[tuple[keras.Variable, Coordinates]]:
+        return [(k.variable, each) for k in self._kernels if (each := k.coordinates)]
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         return self.layer.compute_output_spec(*args, **kwargs)

@@ -17,7 +17,7 @@ from keras_fbr.watching import Watcher, watching
 
 # Two results that differ by less than this share of their norm count as the same.
 TOLERANCE = 0.02
-# Inputs of this root mean square are far above a normalization's epsilon.
+# Noise of this deviation is far above a normalization's epsilon.
 LARGE = 4.0
 
 
@@ -26,10 +26,17 @@ class _SeenEnough(BaseException):
 
 
 def first_kernels(model: keras.Model, kernels: list[Kernel], batch: Any) -> list[Kernel]:
-    """Return the kernels whose input stays the same when all kernels and matrices change."""
-    changes = [(weight, 2 * weight + 0.1) for weight in model.weights if weight.ndim > 1]
+    """Return the kernels whose input no other kernel or matrix has a part in."""
+    matrices = [w for w in model.weights if w.ndim > 1 and keras.backend.is_float_dtype(w.dtype)]
+    changes = [(weight, ops.full(weight.shape, np.nan, weight.dtype)) for weight in matrices]
     plain, changed = (_inputs(model, kernels, batch, values) for values in ([], changes))
-    return [k for k in plain if k in changed and np.array_equal(plain[k], changed[k])]
+    # Some layers turn NaN into zeros, so a finite input is no proof. An unchanged one is.
+    first = [k for k in changed if np.array_equal(changed[k], plain.get(k, ()))]
+    # But augmentation that does not use Keras's seeds changes every input from run to run.
+    earliest = next(iter(changed.values()), None)
+    if not first and earliest is not None and np.isfinite(earliest).all() and earliest.std():
+        return [k for k in changed if np.array_equal(changed[k], earliest)]
+    return first
 
 
 def kernel_inputs(
@@ -57,10 +64,11 @@ def normalized_kernels(model: keras.Model, kernels: list[Kernel], batch: Any) ->
                 continue
             _, kernel = followed[id(x)]
             is_plain = x is inputs and ops.is_tensor(outputs)
-            if is_plain and not layer.weights and _same(run(2 * x), 2 * outputs):
+            if is_plain and not layer.weights and _gains(run, _noise(x, 0.5), 2):
                 followed[id(outputs)] = outputs, kernel
             else:
-                undone[kernel] = undone.get(kernel, True) and is_plain and _ignores_scale(run, x)
+                is_undone = is_plain and _gains(run, _noise(x, LARGE), 1)
+                undone[kernel] = undone.get(kernel, True) and is_undone
         if id(layer) in convolutions:
             followed[id(outputs)] = outputs, convolutions[id(layer)]
         return outputs
@@ -98,22 +106,18 @@ def _run(
 
 
 def _doubles_itself(kernel: Kernel) -> bool:
-    x = ops.convert_to_tensor([[-2.0, -0.5, 0.5, 2.0]])
-    return _same(kernel.layer.activation(2 * x), 2 * kernel.layer.activation(x))
+    return _gains(kernel.layer.activation, ops.convert_to_tensor([[-2.0, -0.5, 0.5, 2.0]]), 2)
 
 
-def _ignores_scale(run: Callable[[Any], Any], x: Any) -> bool:
-    size = float(np.sqrt(np.mean(np.square(_array(x)))))
-    if not 0 < size < np.inf:
-        return False
-    large = x * (LARGE / size)
-    return _same(run(large), run(2 * large))
+def _noise(like: Any, deviation: float) -> Any:
+    values = np.random.default_rng(0).normal(scale=deviation, size=tuple(like.shape))
+    return ops.cast(values.astype("float32"), like.dtype)
 
 
-def _same(first: Any, second: Any) -> bool:
-    """Zeros prove nothing, so they are not the same as anything."""
-    first, second = _array(first), _array(second)
-    return bool(np.linalg.norm(first - second) < TOLERANCE * np.linalg.norm(first))
+def _gains(run: Callable[[Any], Any], x: Any, factor: int) -> bool:
+    """Whether doubling the input multiplies the output by `factor`. Zeros prove nothing."""
+    expected, found = factor * _array(run(x)), _array(run(2 * x))
+    return bool(np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected))
 
 
 def _array(x: Any) -> np.ndarray:

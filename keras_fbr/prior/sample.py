@@ -8,6 +8,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.internals import all_layers
+
 MOST_IMAGES, MOST_VALUES = 256, 2**24
 BATCH_SIZE, FEW = 8, 4
 
@@ -35,13 +37,28 @@ def read_sample(model: keras.Model, images: Any) -> Sample:
         batches, total = _from_arrays(model, images)
     for batch in batches:
         _check(model, batch)
-    few = keras.tree.map_structure(lambda x: x[: _fixed_batch_size(model) or FEW], batches[0])
-    return Sample(batches, few, total)
+    return Sample(batches, _most_varied(batches, _fixed_batch_size(model) or FEW), total)
 
 
 def _fixed_batch_size(model: keras.Model) -> int | None:
     inputs = getattr(model, "inputs", None)
-    return inputs[0].shape[0] if inputs else None
+    # A Sequential model records the size of the batch that built it, but needs none.
+    is_free = isinstance(model, keras.Sequential) and not any(
+        getattr(layer, "stateful", False) for layer in all_layers(model)
+    )
+    return inputs[0].shape[0] if inputs and not is_free else None
+
+
+def _most_varied(batches: list[Any], count: int) -> Any:
+    """Return one batch of the images with most distinct values. Blank ones would show nothing."""
+    examples = [
+        parts for batch in batches for parts in zip(*keras.tree.flatten(batch), strict=True)
+    ]
+    examples.sort(key=lambda parts: -sum(len(np.unique(part)) for part in parts))
+    alike = [x for x in examples if list(map(np.shape, x)) == list(map(np.shape, examples[0]))]
+    return keras.tree.pack_sequence_as(
+        batches[0], list(map(np.stack, zip(*alike[:count], strict=True)))
+    )
 
 
 def _from_arrays(model: keras.Model, images: Any) -> tuple[list[Any], int]:

@@ -1,4 +1,4 @@
-import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -26,11 +26,16 @@ class Coordinates(Combined):
         variable.regularizer, variable.constraint = self, None
 
     def kernel(self, theta: Any) -> Tensor:
-        kernel = widened(theta)
-        basis = ops.cast(ops.convert_to_tensor(self.basis), kernel.dtype)
-        slices = ops.reshape(kernel, (math.prod(kernel.shape[:-2]), -1))
-        kernel = ops.reshape(backend.matmul(basis, slices), kernel.shape)
+        kernel = self._apply(backend.matmul, theta)
         return kernel if self.constraint is None else self.constraint(kernel)
+
+    def theta(self, kernel: Any) -> Tensor:
+        return self._apply(ops.solve, kernel)
+
+    def _apply(self, product: Callable[[Tensor, Tensor], Tensor], x: Any) -> Tensor:
+        x = widened(x)
+        basis = ops.cast(ops.convert_to_tensor(self.basis), x.dtype)
+        return ops.reshape(product(basis, ops.reshape(x, (basis.shape[0], -1))), x.shape)
 
     def __call__(self, x: Any) -> Any:
         decay = ops.cast(self.strength * ops.sum(ops.square(widened(x))), keras.config.floatx())

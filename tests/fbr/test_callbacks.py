@@ -116,3 +116,13 @@ def test_early_stopping_can_watch_the_data_loss():
     history = model.fit(IMAGES, TARGETS, callbacks=[PenaltyLogger(), stop], **options).history
     assert len(history["val_loss"]) == 2
     assert history["val_loss"][1] < history["val_loss"][0] - 0.1
+
+
+def test_a_model_without_keras_own_loss_tracker_trains_in_full():
+    class OwnMetrics(keras.Sequential):
+        metrics = []
+
+    model = OwnMetrics(small_model(FBR(1.0)).layers)
+    model.compile("sgd", "mse")
+    model.fit(IMAGES, TARGETS, batch_size=2, callbacks=[PenaltyLogger()], verbose=0)
+    assert int(model.optimizer.iterations) == 5

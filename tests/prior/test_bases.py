@@ -74,6 +74,16 @@ def test_each_layer_that_sees_the_images_is_whitened_and_no_other():
     assert {name for name, basis in found.items() if is_whitened(basis)} == {"left", "right"}
 
 
+def test_blank_images_and_chance_from_outside_keras_do_not_mislead():
+    jitter = layers.Lambda(lambda x: x * np.random.uniform(0.9, 1.1), lambda shape: shape)
+    images = np.concatenate([0 * IMAGES, IMAGES])
+    for model in (classifier(), keras.Sequential([jitter, *classifier().layers])):
+        model(images[:1])
+        model = with_prior(model, images)
+        assert [is_whitened(basis) for basis in bases(model).values()] == [True, False]
+        assert strengths(model)["first"] > strengths(model)["second"]
+
+
 def test_channels_first_and_a_fixed_batch_size():
     convolution = layers.Conv2D(4, 5, data_format="channels_first", name="first")
     model = keras.Sequential([keras.Input((3, 10, 10), batch_size=2), convolution])

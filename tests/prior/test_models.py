@@ -102,6 +102,56 @@ def test_a_wrapped_block_keeps_its_statistics_and_its_dropout_moving():
     assert to_numpy(norm.moving_mean).all()
 
 
+def test_a_wrapped_block_keeps_its_metric_and_its_unseeded_chance():
+    class Noisy(keras.Layer):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.convolution, self.seen = layers.Conv2D(3, 1), keras.metrics.Mean("seen")
+
+        def build(self, shape):
+            self.convolution.build(shape)
+
+        def call(self, x):
+            self.seen.update_state(3.0)
+            return self.convolution(x) * keras.random.uniform(())
+
+    model = with_prior(stack(Noisy()), IMAGES)
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    history = model.fit(IMAGES, IMAGES, epochs=2, shuffle=False, verbose=0).history
+    assert history["seen"] == [3, 3]
+    assert history["loss"][0] != history["loss"][1]
+
+
+@pytest.mark.core
+def test_a_layer_that_assigns_its_kernel_assigns_the_real_one():
+    model = with_prior(stack(layers.SpectralNormalization(layers.Conv2D(4, 3))), IMAGES)
+    before = to_numpy(model.layers[0].kernel)
+    for _ in range(10):
+        model(IMAGES, training=True)
+    assert_close(model.layers[0].kernel, before / np.linalg.norm(before.reshape(-1, 4), 2), 0.05)
+
+
+@pytest.mark.core
+def test_training_the_copy_leaves_the_original_and_the_export_whole():
+    original = classifier()
+    expected = to_numpy(original(IMAGES))
+    model = with_prior(with_prior(original, IMAGES), IMAGES)
+    plain = for_export(model)
+    exported = to_numpy(plain(IMAGES))
+    model.compile("sgd", "mse")
+    model.fit(IMAGES, TARGETS, verbose=0)
+    assert_close(original(IMAGES), expected, 0)
+    assert_close(plain(IMAGES), exported, 0)
+    assert original.get_layer("norm").momentum == 0.99
+
+
+def test_untrained_attention_is_not_taken_for_trained():
+    images = keras.Input((10, 10, 3))
+    x = layers.Reshape((4, 8))(layers.Conv2D(8, 5, 5, name="patches")(images))
+    model = with_prior(keras.Model(images, layers.MultiHeadAttention(2, 4)(x, x)), IMAGES)
+    assert list(bases(model)) == ["patches"]
+
+
 @keras.saving.register_keras_serializable(package="tests")
 class Subclassed(keras.Model):
     def __init__(self, wrap=True, **kwargs):
