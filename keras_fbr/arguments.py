@@ -1,7 +1,8 @@
 """Checks that give bad arguments one form of message."""
 
+import math
 from collections.abc import Collection, Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
@@ -15,6 +16,14 @@ def check_integer(name: str, value: object, minimum: int) -> None:
         raise ValueError(
             f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
         )
+
+
+def check_strength(name: str, value: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+        raise ValueError(
+            f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
+        )
+    return float(value)
 
 
 def listing(items: Iterable[object], limit: int = 10) -> str:

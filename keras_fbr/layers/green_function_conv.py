@@ -1,22 +1,28 @@
 """The solve alone, which the other layers extend."""
 
+import math
 from typing import Any
 
 import keras
 from keras import ops
 
+from keras_fbr.arguments import check_strength
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
+from keras_fbr.poisson.domain import Boundary, Domain, Spacing
 from keras_fbr.poisson.maps import Shape
 from keras_fbr.poisson.operators import POTENTIAL, SOLVE
 from keras_fbr.poisson.solver import Solver
+
+# Where a learned screening starts if none is given. Its influence then reaches ten pixels.
+FIRST_SCREENING = 0.01
 
 
 @keras.saving.register_keras_serializable(package="keras_fbr")
 class GreenFunctionConv(keras.Layer):
     """Solves the Poisson equation ∇²I = L for each channel (the paper's Algorithms A and B).
 
-    Every output pixel depends on every input pixel. The layer has no weights, and solves in
+    Every output pixel depends on every input pixel. It solves in
     float32 or better. It amplifies smooth input by about (size / 2π)², so under float16 it
     returns float32.
 
@@ -24,11 +30,16 @@ class GreenFunctionConv(keras.Layer):
         padding: Zeros around the map, for `boundary="padded"`. With 0 the map is periodic.
         boundary: `"padded"` is the paper's, with the potential zero at the padded corner.
             `"neumann"` has no flux across the edge and potentials of zero mean. `"dirichlet"`
-            has zero potential just outside the map.
+            has zero potential just outside the map. `"periodic"` wraps around, with potentials of
+            zero mean. A tuple gives one of these last three for each axis, in the array's order.
         method: `"fft"`, `"matrix"` or `"auto"`; only rounding differs. `"auto"` takes the
             faster. Outside training it takes `"matrix"`, which every runtime can run, for known
             sizes up to 256 a side.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
+        spacing: The distance between pixels, or a tuple of one for each axis.
+        screening: Solves ∇²I − screening · I = L instead, which limits a pixel's influence to
+            about `1 / sqrt(screening)`. With 0 and no Dirichlet axis, the mean of L is dropped.
+        learn_screening: Whether each solve learns its own screening, from `screening` or 0.01.
 
     Input shape:
         `(batch, height, width, channels)` or `(batch, depth, height, width, channels)`. Only the
@@ -50,26 +61,40 @@ class GreenFunctionConv(keras.Layer):
     def __init__(
         self,
         padding: int = 4,
-        boundary: str = "padded",
+        boundary: Boundary = "padded",
         method: str = "auto",
         data_format: str | None = None,
+        *,
+        spacing: Spacing = 1.0,
+        screening: float = 0.0,
+        learn_screening: bool = False,
         **kwargs: Any,
     ) -> None:
         # Autocasting would overflow a potential that comes from another of these layers.
         super().__init__(**{"autocast": False, **kwargs})
-        self.padding = int(Solver(self.operator, padding, boundary, method).padding)
-        self.boundary = boundary
+        domain = Solver(self.operator, Domain(boundary, padding, spacing), method).domain
+        self.padding, self.boundary, self.spacing = domain.padding, domain.boundary, domain.spacing
         self.method = method
         self.data_format = maps.resolve_data_format(data_format)
+        self.screening = check_strength("screening", screening)
+        self.learn_screening = bool(learn_screening)
+        if learn_screening and not screening:
+            self.screening = FIRST_SCREENING
 
-    @property
-    def _solver(self) -> Solver:
-        return Solver(self.operator, self.padding, self.boundary, self.method)
+    def _solver(self, screening: Tensor) -> Solver:
+        domain = Domain(self.boundary, self.padding, self.spacing)
+        return Solver(self.operator, domain, self.method, screening)
 
     def build(self, input_shape: Shape) -> None:
         size, channels = maps.split_shape("inputs", input_shape, self.data_format)
-        self._solver.check_size(size)
-        self._build_channels(len(size), channels)
+        self._solver(self.screening).check_size(size)
+        solves = self._build_channels(len(size), channels)
+        if self.learn_screening:
+            # A logarithm stays positive, and suits a value that ranges over powers of ten.
+            start = keras.initializers.Constant(math.log(self.screening))
+            self.log_screening = self.add_weight(
+                (solves,), start, name="log_screening", autocast=False
+            )
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         maps.split_shape("inputs", inputs.shape, self.data_format)
@@ -77,11 +102,14 @@ class GreenFunctionConv(keras.Layer):
         y = self._transform(x, bool(training))
         return maps.from_solver(ops.cast(y, self._output_dtype), self.data_format)
 
-    def _build_channels(self, rank: int, channels: int) -> None:
-        """Check the channels and create weights for them. The solve alone takes any number."""
+    def _build_channels(self, rank: int, channels: int) -> int:
+        """Check the channels, create weights for them, and return the number of solves."""
+        return channels
 
     def _transform(self, x: Tensor, training: bool) -> Tensor:
-        return self._solver(x, training)
+        if self.learn_screening:
+            return self._solver(ops.exp(ops.cast(self.log_screening, x.dtype)))(x, training)
+        return self._solver(self.screening)(x, training)
 
     @property
     def _output_dtype(self) -> str:
@@ -102,4 +130,7 @@ class GreenFunctionConv(keras.Layer):
             "boundary": self.boundary,
             "method": self.method,
             "data_format": self.data_format,
+            "spacing": self.spacing,
+            "screening": self.screening,
+            "learn_screening": self.learn_screening,
         }

@@ -22,11 +22,13 @@ class GID(MixedSolve):
         channels: Sends only this many first channels through the layer, in blocks of their own,
             and appends the rest unchanged.
         padding: As for `GreenFunctionConv`.
-        boundary: `"padded"` (the paper's) or `"neumann"`, which makes the solve a projection.
+        boundary: `"padded"` (the paper's), or `"neumann"` or `"periodic"`, which make the solve a
+            projection. A tuple gives one of those two for each axis.
         method: As for `GreenFunctionConv`.
         data_format: As for `GreenFunctionConv`.
         mix_initializer: Defaults to Glorot uniform for `"full"` and to ones for `"scale"`.
         mix_regularizer: Regularizer of the mix's weights.
+        **kwargs: `spacing`, `screening` and `learn_screening`, as for `GreenFunctionConv`.
 
     Input shape:
         `(batch, height, width, 2n)` or `(batch, depth, height, width, 3n)`.

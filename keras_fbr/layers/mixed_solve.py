@@ -10,6 +10,7 @@ from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.backend import Tensor
 from keras_fbr.layers.green_function_conv import GreenFunctionConv
 from keras_fbr.poisson import maps
+from keras_fbr.poisson.domain import Boundary
 from keras_fbr.poisson.maps import Shape
 
 
@@ -22,7 +23,7 @@ class MixedSolve(GreenFunctionConv):
         mix: str | None = "full",
         channels: int | None = None,
         padding: int = 4,
-        boundary: str = "padded",
+        boundary: Boundary = "padded",
         method: str = "auto",
         data_format: str | None = None,
         mix_initializer: Any = None,
@@ -67,7 +68,7 @@ class MixedSolve(GreenFunctionConv):
         maps.check_blocks(subject, taken, rank, blocks_in, cure)
         return taken, taken, taken // blocks_in * blocks_out
 
-    def _build_channels(self, rank: int, channels: int) -> None:
+    def _build_channels(self, rank: int, channels: int) -> int:
         taken, mixed, _ = self._widths(rank, channels)
         axis = 1 if self.data_format == "channels_first" else -1
         self.input_spec = keras.InputSpec(ndim=rank + 2, axes={axis: channels})
@@ -80,11 +81,12 @@ class MixedSolve(GreenFunctionConv):
                 regularizer=self.mix_regularizer,
                 autocast=False,
             )
+        return mixed // self.operator.source.block_count(rank)
 
     def _transform(self, x: Tensor, training: bool) -> Tensor:
         if self.channels in (None, x.shape[-1]):
-            return self._solver(self._mix(x), training)
-        solved = self._solver(self._mix(x[..., : self.channels]), training)
+            return super()._transform(self._mix(x), training)
+        solved = super()._transform(self._mix(x[..., : self.channels]), training)
         return ops.concatenate([solved, x[..., self.channels :]], -1)
 
     def _mix(self, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ periodically, so its eigenvectors are waves of that period, and one formula give
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class Axis(ABC):
     """An axis of `size` pixels. Formulas run in NumPy, or in tensors if `size` is a tensor."""
 
     size: Tensor
+    spacing: float = field(default=1.0, kw_only=True)
 
     @property
     def known(self) -> bool:
@@ -61,9 +62,10 @@ class Axis(ABC):
         return modes * (2 * math.pi) / self.as_float(self.period)
 
     def eigenvalues(self, modes: Tensor) -> Tensor:
-        """Eigenvalues of the stencil (-1, 2, -1)."""
+        """Eigenvalues of the stencil (-1, 2, -1) / spacing²."""
         # Whole periods are dropped first, so that the constant mode gives exactly 0.
-        return 4 * self.xp.sin(self.angles(modes % self.as_float(self.period)) / 2) ** 2
+        angles = self.angles(modes % self.as_float(self.period))
+        return (2 / self.spacing * self.xp.sin(angles / 2)) ** 2
 
     def basis(self, beyond: Sequence[int] = ()) -> Tensor:
         """Orthonormal eigenvectors in rows, at the pixels and at offsets `beyond` their end."""
@@ -85,7 +87,8 @@ class Axis(ABC):
 class Padded(Axis):
     """The paper's boundary: zeros, then wrap around. The basis is Hartley's.
 
-    On a ring, `padding` zeros at both ends are the same as twice as many after the last pixel.
+    On a ring, `padding` zeros at both ends are the same as twice as many after the last pixel. With
+    no padding, the axis is periodic.
     """
 
     padding: int
@@ -143,20 +146,23 @@ class Dirichlet(Axis):
         return self.xp.sin(angle * (position + 1))
 
 
-def make_axis(size: Tensor, boundary: str, padding: int) -> Axis:
-    if boundary == "padded":
-        return Padded(size, padding)
-    return Neumann(size) if boundary == "neumann" else Dirichlet(size)
+def make_axis(size: Tensor, boundary: str, padding: int, spacing: float = 1.0) -> Axis:
+    if boundary in ("padded", "periodic"):
+        return Padded(size, padding, spacing=spacing)
+    return (Neumann if boundary == "neumann" else Dirichlet)(size, spacing=spacing)
 
 
-def green_spectrum(eigenvalues: Sequence[Tensor], xp: Any = ops) -> Tensor:
-    """Equation 3: one over the Laplacian's spectrum, with Algorithm A's zero constant term."""
-    total = eigenvalues[0]
-    for values in eigenvalues[1:]:
-        total = total[..., None] + values
+def green_spectrum(eigenvalues: Sequence[Tensor], screening: Tensor, xp: Any = ops) -> Tensor:
+    """Equation 3: one over the Laplacian's spectrum, with Algorithm A's zero constant term.
+
+    A `screening` for each channel gives a spectrum for each, along a new first axis.
+    """
+    total = screening
+    for values in eigenvalues:
+        total = total + values if isinstance(total, float) else total[..., None] + values
     return 1 / xp.where(total > 0, total, math.inf)
 
 
-def spectrum_tensor(eigenvalues: Sequence[Tensor], dtype: str) -> Tensor:
+def spectrum_tensor(eigenvalues: Sequence[Tensor], screening: Tensor, dtype: str) -> Tensor:
     """`green_spectrum` formed on the device, so that a graph stores one vector an axis."""
-    return green_spectrum([ops.convert_to_tensor(values, dtype) for values in eigenvalues])
+    return green_spectrum([ops.convert_to_tensor(x, dtype) for x in eigenvalues], screening)

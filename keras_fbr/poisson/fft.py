@@ -45,8 +45,13 @@ def fft_in_pieces(z: Tensor, inverse: bool = False) -> Tensor:
 class FFTMethod:
     """Inverts minus the Laplacian on a grid of `channels` channels."""
 
-    def __init__(self, axes: Sequence[Axis], channels: int, dtype: str, context: Context) -> None:
-        self.axes, self.channels, self.dtype, self.context = axes, channels, dtype, context
+    def __init__(
+        self, axes: Sequence[Axis], channels: int, screening: Tensor, dtype: str, context: Context
+    ) -> None:
+        self.axes, self.screening, self.dtype, self.context = axes, screening, dtype, context
+        # Channels that differ in their screening cannot share a row, so each becomes an example.
+        self.apart = 0 if isinstance(screening, float) else channels
+        self.channels = channels = 1 if self.apart else channels
         width = axes[-1]
         known = all(axis.known for axis in axes)
         even_rows = channels % 2 == 0 or (known and width.period % 2 == 0)
@@ -55,6 +60,8 @@ class FFTMethod:
         self.row_length = width.period * self.stride // 2
 
     def arrange(self, x: Tensor) -> Tensor:
+        if self.apart:
+            x = ops.reshape(ops.moveaxis(x, -1, 1), (-1, *ops.shape(x)[1:-1], 1))
         for index, axis in enumerate(self.axes, start=1):
             x = axis.extend(x, index)
         if self.stride == self.channels:
@@ -64,16 +71,19 @@ class FFTMethod:
     def restore(self, x: Tensor) -> Tensor:
         # Two slices, because one with an unknown bound would lose the number of channels.
         window = [slice(axis.grid_size) for axis in self.axes]
-        return x[(slice(None), *window)][..., : self.channels]
+        x = x[(slice(None), *window)][..., : self.channels]
+        if self.apart:
+            return ops.moveaxis(ops.reshape(x, (-1, self.apart, *ops.shape(x)[1:-1])), 1, -1)
+        return x
 
     def invert(self, x: Tensor) -> Tensor:
-        if self.context.native or self.context.xla_on_cpu:
+        if (self.context.native or self.context.xla_on_cpu) and not self.apart:
             # Higher derivatives could pass neither a cast of memory nor the loop over pieces.
             return backend.with_gradient(self._invert, self.invert, x)
         return self._invert(x)
 
     def _invert(self, x: Tensor) -> Tensor:
-        native = self.context.native
+        native = self.context.native and not self.apart
         fft = fft_in_pieces if self.context.xla_on_cpu else backend.fft
         pairs = ops.reshape(x, (-1, *self.periods[:-1], self.row_length, 2))
         z = backend.cast_memory(pairs) if native else backend.fuse(_pack, pairs)
@@ -85,11 +95,18 @@ class FFTMethod:
         *leading, width = self.axes
         eigenvalues = [axis.eigenvalues(axis.count(axis.period)) for axis in leading]
         modes = width.count(self.row_length)
-        low = spectrum_tensor([*eigenvalues, width.eigenvalues(modes)], self.dtype)
+
+        def spectrum(modes: Tensor) -> Tensor:
+            all_values = [*eigenvalues, width.eigenvalues(modes)]
+            values = spectrum_tensor(all_values, self.screening, self.dtype)
+            if not self.apart:
+                return values
+            return ops.take(values, ops.arange(ops.shape(z)[0]) % self.apart, axis=0)
+
+        low = spectrum(modes)
         if self.stride % 2 == 0:
             return backend.to_complex(ops.real(z) * low, ops.imag(z) * low)
-        high = spectrum_tensor([*eigenvalues, width.eigenvalues(modes + len(modes))], self.dtype)
-        return _multiply_halves(z, low, high)
+        return _multiply_halves(z, low, spectrum(modes + len(modes)))
 
 
 def _multiply_halves(z: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -2,17 +2,21 @@
 
 Each takes a batch of maps (rank 4) or volumes (rank 5), and returns float64 for float64 input and
 float32 otherwise (on JAX and PyTorch, float64 needs Keras's 64-bit mode). Arguments mean what they
-mean for `GreenFunctionConv` outside training.
+mean for `GreenFunctionConv` outside training, but the default `boundary` is `"neumann"`, or the
+paper's `"padded"` if `padding` is given. `screening` may also have one value for each solve.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import keras
+import numpy as np
 from keras import ops
 
-from keras_fbr.arguments import check_choice
+from keras_fbr.arguments import check_strength
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
+from keras_fbr.poisson.domain import Boundary, Domain, Spacing
 from keras_fbr.poisson.grid import Grid, read_gradient, write_gradient
 from keras_fbr.poisson.operators import (
     GRADIENT,
@@ -21,18 +25,24 @@ from keras_fbr.poisson.operators import (
     POTENTIAL,
     PROJECT,
     SOLVE,
+    Operator,
     Quantity,
 )
 from keras_fbr.poisson.solver import Solver
 
 
 def gradient(
-    image: Tensor, *, padding: int = 4, boundary: str = "padded", data_format: str | None = None
+    image: Tensor,
+    *,
+    boundary: Boundary | None = None,
+    padding: int | None = None,
+    spacing: Spacing = 1.0,
+    data_format: str | None = None,
 ) -> Tensor:
     """Forward differences: all x components (along width), then all y, then all z.
 
-    The last difference of an axis looks at a zero with `"padded"`, at the first pixel with
-    `padding=0`, and is 0 with `"neumann"`.
+    The last difference of an axis is 0 with `"neumann"`. It looks at the first pixel with
+    `"periodic"`, and at a zero with `"padded"`.
 
     Returns:
         `(batch, *size, 2 * channels)` from `(batch, *size, channels)`; 3 times in 3-D.
@@ -46,14 +56,19 @@ def gradient(
     """
 
     def differences(x: Tensor) -> Tensor:
-        grid = _grid(x, padding, boundary)
+        grid = _grid(x, _domain(boundary, padding, spacing))
         return read_gradient(grid, grid.pad(x))
 
     return _on_maps(differences, "image", image, POTENTIAL, data_format)
 
 
 def divergence(
-    field: Tensor, *, padding: int = 4, boundary: str = "padded", data_format: str | None = None
+    field: Tensor,
+    *,
+    boundary: Boundary | None = None,
+    padding: int | None = None,
+    spacing: Spacing = 1.0,
+    data_format: str | None = None,
 ) -> Tensor:
     """Backward differences of a field, summed: minus the transpose of `gradient`.
 
@@ -67,7 +82,7 @@ def divergence(
     """
 
     def differences(x: Tensor) -> Tensor:
-        grid = _grid(x, padding, boundary)
+        grid = _grid(x, _domain(boundary, padding, spacing))
         return -grid.crop(write_gradient(grid, x))
 
     return _on_maps(differences, "field", field, GRADIENT, data_format)
@@ -76,12 +91,17 @@ def divergence(
 def solve(
     laplacian: Tensor,
     *,
-    padding: int = 4,
-    boundary: str = "padded",
+    boundary: Boundary | None = None,
+    padding: int | None = None,
+    spacing: Spacing = 1.0,
+    screening: Tensor = 0.0,
     method: str = "auto",
     data_format: str | None = None,
 ) -> Tensor:
-    """The potential with the given Laplacian, as `GreenFunctionConv` computes it.
+    """The `u` for which `∇²u − screening · u` is `laplacian`, as `GreenFunctionConv` computes it.
+
+    Without screening or a Dirichlet axis, only a source of zero mean has a solution. The source's
+    mean is then dropped.
 
     Returns:
         A tensor of the same shape.
@@ -92,19 +112,23 @@ def solve(
     >>> round(float(potential[0, 0, 0, 0]), 6)
     -0.25
     """
-    solver = Solver(SOLVE, padding, boundary, method)
-    return _on_maps(solver, "laplacian", laplacian, LAPLACIAN, data_format)
+    run = partial(_solve, SOLVE, _domain(boundary, padding, spacing), method, screening)
+    return _on_maps(run, "laplacian", laplacian, LAPLACIAN, data_format)
 
 
 def integrate(
     field: Tensor,
     *,
-    padding: int = 4,
-    boundary: str = "padded",
+    boundary: Boundary | None = None,
+    padding: int | None = None,
+    spacing: Spacing = 1.0,
+    screening: Tensor = 0.0,
     method: str = "auto",
     data_format: str | None = None,
 ) -> Tensor:
     """The potential whose gradient is nearest to `field`, as `GI(mix=None)` computes it.
+
+    Screening adds `screening · u²` to what is minimized.
 
     With `"padded"` this differs from `solve(divergence(field))`, which loses the flux that leaves
     the map for the padding.
@@ -120,19 +144,23 @@ def integrate(
     >>> np.allclose(rebuilt, image - image.mean((1, 2)), atol=1e-4)
     True
     """
-    solver = Solver(INTEGRATE, padding, boundary, method)
-    return _on_maps(solver, "field", field, GRADIENT, data_format)
+    run = partial(_solve, INTEGRATE, _domain(boundary, padding, spacing), method, screening)
+    return _on_maps(run, "field", field, GRADIENT, data_format)
 
 
 def project(
     field: Tensor,
     *,
-    padding: int = 4,
-    boundary: str = "padded",
+    boundary: Boundary | None = None,
+    padding: int | None = None,
+    spacing: Spacing = 1.0,
+    screening: Tensor = 0.0,
     method: str = "auto",
     data_format: str | None = None,
 ) -> Tensor:
     """The conservative part of `field`, as `GID(mix=None)` computes it.
+
+    Without screening or padding, `field - project(field)` is the part that has no divergence.
 
     Returns:
         A tensor of the same shape.
@@ -142,14 +170,37 @@ def project(
     >>> tuple(keras_fbr.poisson.project(np.ones((1, 8, 8, 2))).shape)
     (1, 8, 8, 2)
     """
-    solver = Solver(PROJECT, padding, boundary, method)
-    return _on_maps(solver, "field", field, GRADIENT, data_format)
+    run = partial(_solve, PROJECT, _domain(boundary, padding, spacing), method, screening)
+    return _on_maps(run, "field", field, GRADIENT, data_format)
 
 
-def _grid(x: Tensor, padding: int, boundary: str) -> Grid:
-    check_choice("boundary", boundary, ("padded", "neumann"))
-    zeros = Solver(PROJECT, padding, boundary, "auto").zeros
-    return Grid(len(x.shape) - 2, margin=min(zeros, 1), wraps=boundary == "padded")
+def _domain(boundary: Boundary | None, padding: int | None, spacing: Spacing) -> Domain:
+    if boundary is None:
+        boundary = "neumann" if padding is None else "padded"
+    return Domain(boundary, 4 if padding is None else padding, spacing)
+
+
+def _grid(x: Tensor, domain: Domain) -> Grid:
+    Solver(PROJECT, domain, "auto")  # Refuses a boundary that has no gradient.
+    return domain.grid(len(x.shape) - 2, margin=min(domain.zeros, 1))
+
+
+def _solve(operator: Operator, domain: Domain, method: str, screening: Tensor, x: Tensor) -> Tensor:
+    is_traced = ops.is_tensor(screening) or isinstance(screening, keras.Variable)
+    if not is_traced:
+        values = [check_strength("screening", value) for value in np.ravel(screening).tolist()]
+        if np.ndim(screening) == 0:
+            return Solver(operator, domain, method, values[0])(x)
+    screening = ops.cast(screening if is_traced else np.asarray(screening, "float64"), x.dtype)
+    solves = x.shape[-1] // operator.source.block_count(len(x.shape) - 2)
+    if tuple(screening.shape) not in ((), (solves,)):
+        raise ValueError(
+            f"`screening` must be one number, or one for each of the {solves} solves. "
+            f"Received: shape {tuple(screening.shape)}"
+        )
+    # A tensor cannot be checked in a graph, and a negative value must not pass for an answer.
+    valid = ops.cast(ops.where(ops.all(screening >= 0), 1.0, np.nan), x.dtype)
+    return valid * Solver(operator, domain, method, ops.broadcast_to(screening, (solves,)))(x)
 
 
 def _on_maps(

@@ -13,11 +13,16 @@ from keras_fbr.backend import Tensor
 class Grid:
     """The pixels of a channels-last map, and `margin` more points at the end of each axis."""
 
-    rank: int
+    spacing: tuple[float, ...]
+    # Whether each axis is a ring.
+    wraps: tuple[bool, ...]
     margin: int = 0
-    wraps: bool = False
     # Index, on every axis, of the point where potentials are zero (Algorithm B).
     corner: int | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.spacing)
 
     @property
     def axes(self) -> range:
@@ -44,19 +49,25 @@ class Grid:
     def difference(self, x: Tensor, axis: int) -> Tensor:
         """The forward difference at each pixel."""
         if self.margin:
-            return self.crop(x, axis, 1, -1) - self.crop(x)
-        if self.wraps:
-            return _rotate(x, axis, 1) - x
-        return self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
+            steps = self.crop(x, axis, 1, -1) - self.crop(x)
+        elif self.wraps[axis - 1]:
+            steps = _rotate(x, axis, 1) - x
+        else:
+            steps = self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
+        return self._over_spacing(steps, axis)
 
     def backward_difference(self, x: Tensor, axis: int) -> Tensor:
         """Minus the transpose of `difference`."""
+        x = self._over_spacing(x, axis)
         if self.margin:
             return self.pad(x) - self.pad(x, axis, 1, -1)
-        if self.wraps:
+        if self.wraps[axis - 1]:
             return x - _rotate(x, axis, -1)
         inner = self.crop(x, axis, 0, 1)
         return self.pad(inner, axis, 0, 1) - self.pad(inner, axis, 1, 0)
+
+    def _over_spacing(self, x: Tensor, axis: int) -> Tensor:
+        return x if self.spacing[axis - 1] == 1 else x / self.spacing[axis - 1]
 
 
 def _rotate(x: Tensor, axis: int, start: int) -> Tensor:

@@ -27,14 +27,17 @@ class MatrixMethod:
         axes: Sequence[Axis],
         beyond: Sequence[int],
         channels: int,
+        screening: Tensor,
         dtype: str,
         exportable: bool,
     ) -> None:
         self.axes, self.beyond = tuple(axes), tuple(beyond)
         self.channels, self.dtype, self.exportable = channels, dtype, exportable
+        self.screening = screening
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
-        self.by_lines = all(axis.known for axis in axes) and (
+        is_known = isinstance(screening, float) and all(axis.known for axis in axes)
+        self.by_lines = is_known and (
             math.prod(self.modes[:-1]) * self.extents[-1] ** 2
             <= LINE_INVERSE_ENTRIES * min(channels, 10)
         )
@@ -70,15 +73,22 @@ class MatrixMethod:
         return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
 
     def _invert_lines(self, x: Tensor) -> Tensor:
-        inverses = ops.convert_to_tensor(_line_inverses(self.axes, self.beyond), self.dtype)
-        return self._multiply(inverses, x, len(self.axes) - 1)
+        inverses = _line_inverses(self.axes, self.beyond, self.screening)
+        return self._multiply(ops.convert_to_tensor(inverses, self.dtype), x, len(self.axes) - 1)
 
     def _invert_last_axis(self, x: Tensor) -> Tensor:
         basis, modes = self._basis(self.axes[-1]), self.modes[-1]
-        spectrum = spectrum_tensor([axis.eigenvalues(axis.modes) for axis in self.axes], self.dtype)
+        eigenvalues = [axis.eigenvalues(axis.modes) for axis in self.axes]
+        spectrum = spectrum_tensor(eigenvalues, self.screening, self.dtype)
         x = backend.matmul(ops.reshape(x, (-1, self.extents[-1])), ops.transpose(basis))
-        x = ops.reshape(x, (math.prod(self.modes[:-1]), -1, modes))
-        x = x * ops.reshape(spectrum, (-1, 1, modes))
+        lines = math.prod(self.modes[:-1])
+        if isinstance(self.screening, float):
+            x = ops.reshape(x, (lines, -1, modes)) * ops.reshape(spectrum, (-1, 1, modes))
+        else:
+            spectra = ops.transpose(
+                ops.reshape(spectrum, (self.channels, 1, -1, modes)), (2, 1, 0, 3)
+            )
+            x = ops.reshape(x, (lines, -1, self.channels, modes)) * spectra
         return backend.matmul(ops.reshape(x, (-1, modes)), basis)
 
 
@@ -91,8 +101,8 @@ def _known_basis(axis: Axis, beyond: tuple[int, ...]) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _line_inverses(axes: tuple[Axis, ...], beyond: tuple[int, ...]) -> np.ndarray:
+def _line_inverses(axes: tuple[Axis, ...], beyond: tuple[int, ...], screening: float) -> np.ndarray:
     """Transform, spectrum and inverse transform of the last axis, as one matrix for each line."""
     basis = _known_basis(axes[-1], beyond)
-    spectrum = green_spectrum([axis.eigenvalues(axis.modes) for axis in axes], np)
+    spectrum = green_spectrum([axis.eigenvalues(axis.modes) for axis in axes], screening, np)
     return (basis.T * spectrum.reshape(-1, 1, len(basis))) @ basis

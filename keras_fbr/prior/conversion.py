@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.arguments import check_strength
 from keras_fbr.banks.lookup import Bank, BankLike
 from keras_fbr.copying import Copier, check_built, is_graph
 from keras_fbr.internals import all_layers, is_keras_own
@@ -14,7 +15,6 @@ from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.prior.fitting import fit_bases
 from keras_fbr.prior.layer import Prior, bank_basis, refuse_trained
 from keras_fbr.prior.sample import Sample, read_sample
-from keras_fbr.regularizers.strength import check_strength
 
 # A prior counts for less beside more data, so each strength is one of these over the number of
 # images. Decay is safe where a normalization undoes a kernel's scale; elsewhere signals fade.

@@ -4,13 +4,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_fbr.arguments import listing
+from keras_fbr.arguments import check_strength, listing
 from keras_fbr.banks.lookup import Bank, BankLike
 from keras_fbr.freshness import trained_layers
 from keras_fbr.internals import Substitution
 from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.regularizers.coordinates import Coordinates
-from keras_fbr.regularizers.strength import check_strength
 
 
 @keras.saving.register_keras_serializable(package="keras_fbr")

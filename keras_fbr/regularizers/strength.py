@@ -1,23 +1,14 @@
 """The weight of a penalty's term, and the precision in which terms are computed."""
 
 import contextlib
-import math
 from collections.abc import Iterator, Sequence
-from numbers import Real
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_fbr import backend
-
-
-def check_strength(name: str, value: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
-        raise ValueError(
-            f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
-        )
-    return float(value)
+from keras_fbr.arguments import check_strength
 
 
 class Strength:

@@ -66,7 +66,12 @@ def test_functions_equal_algorithms_a_and_b(function, name, size, method):
 @pytest.mark.core
 @pytest.mark.parametrize(
     ("settings", "mode"),
-    [({}, "constant"), ({"padding": 0}, "wrap"), ({"boundary": "neumann"}, "edge")],
+    [
+        ({"padding": 4}, "constant"),
+        ({"padding": 0}, "wrap"),
+        ({"boundary": "periodic"}, "wrap"),
+        ({}, "edge"),
+    ],
 )
 def test_gradient_is_the_forward_difference_and_divergence_minus_its_transpose(settings, mode):
     image, field = noise(2, 3, 4, 5, 2), noise(2, 3, 4, 5, 6, seed=1)
@@ -83,7 +88,7 @@ def test_gradient_is_the_forward_difference_and_divergence_minus_its_transpose(s
 @pytest.mark.parametrize("solves", [1, 2])
 def test_gid_stays_accurate_on_a_long_strip(solves):
     x = noise(1, 8, 8000, 2 * solves)
-    assert_close(poisson.project(x), oracles.layer("GID", x, pad=4))
+    assert_close(poisson.project(x, boundary="padded"), oracles.layer("GID", x, pad=4))
 
 
 def test_functions_take_bytes_without_wrapping_around():

@@ -81,9 +81,18 @@ def prior() -> keras.Model:
     return keras_fbr.with_prior(model, RANDOM.random((4, 8, 7, 2)))
 
 
+def rectangles() -> keras.Model:
+    stack = [
+        LI(2, boundary=("periodic", "dirichlet"), spacing=(0.5, 2.0), screening=0.1),
+        GID(4, boundary=("neumann", "periodic"), learn_screening=True),
+        keras_fbr.GreenFunctionConv(screening=0.5, spacing=2, method="fft", learn_screening=True),
+    ]
+    return keras.Sequential([keras.Input((7, 6, 2)), *stack])
+
+
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir()
-    for make in (regularizers, regularized, maps, volumes, prior):
+    for make in (regularizers, regularized, maps, volumes, prior, rectangles):
         if names and make.__name__ not in names:
             continue
         keras.utils.set_random_seed(0)
