@@ -87,10 +87,11 @@ class Prior(keras.Layer):
         )
 
     def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        kernels = [(variable, each.kernel(variable)) for variable, each in self._parts()]
+        parts = self._parts()
+        kernels = [(variable, each.kernel(variable)) for variable, each in parts]
         with Substitution(self.layer, kernels) as substitution:
             outputs = self.layer(inputs, *args, **kwargs)
-        for variable, each in self._parts():
+        for variable, each in parts:
             if id(variable) in substitution.assigned:  # As by `SpectralNormalization`.
                 variable.assign(each.theta(substitution.assigned[id(variable)]))
         return outputs

@@ -7,7 +7,6 @@ from keras import ops
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.regularizers.combined import Combined
-from keras_fbr.regularizers.strength import widened
 
 
 class Coordinates(Combined):
@@ -33,10 +32,15 @@ class Coordinates(Combined):
         return self._apply(ops.solve, kernel)
 
     def _apply(self, product: Callable[[Tensor, Tensor], Tensor], x: Any) -> Tensor:
-        x = widened(x)
-        basis = ops.cast(ops.convert_to_tensor(self.basis), x.dtype)
+        x, basis = self._tensor(x), self.basis.value
         return ops.reshape(product(basis, ops.reshape(x, (basis.shape[0], -1))), x.shape)
 
     def __call__(self, x: Any) -> Any:
-        decay = ops.cast(self.strength * ops.sum(ops.square(widened(x))), keras.config.floatx())
+        x = self._tensor(x)
+        decay = ops.cast(self.strength.value * ops.sum(ops.square(x)), keras.config.floatx())
         return decay + super().__call__(self.kernel(x)) if self.regularizers else decay
+
+    def _tensor(self, x: Any) -> Tensor:
+        """Each call of `keras.ops` shows in PyTorch's eager step, so this makes few."""
+        x = x.value if isinstance(x, keras.Variable) else x
+        return x if x.dtype == self.basis.value.dtype else ops.cast(x, self.basis.dtype)

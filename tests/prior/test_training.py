@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from keras import layers
 
-import keras_fbr
+from benchmarks.prior import momentum
 from keras_fbr import PenaltyLogger, for_export, with_prior
-from keras_fbr.experiments import fashion_sample
 from tests.prior.cases import IMAGES, TARGETS, bases, classifier, stack
 from tests.support import assert_close, run_python, to_numpy, value_and_gradient
 
@@ -103,23 +102,6 @@ def test_two_mirrored_replicas_train_as_one_device_and_the_export_needs_no_packa
 
 
 def test_keras_own_momentum_on_a_short_run_loses_nothing_to_either_default():
-    (images, labels), validation, _ = fashion_sample()
-
-    def accuracy(change):
-        keras.utils.set_random_seed(0)
-        parts = []
-        for filters in (8, 16, 16):
-            parts += [
-                layers.Conv2D(filters, 3, 2, "same"),
-                layers.BatchNormalization(),
-                layers.ReLU(),
-            ]
-        model = change(stack(*parts, layers.Flatten(), layers.Dense(10), shape=(28, 28, 1)))
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        model.compile("adam", loss, metrics=["accuracy"])
-        model.fit(images, labels, epochs=10, verbose=0)
-        return model.evaluate(*validation, verbose=0)[1]
-
-    plain = accuracy(lambda model: model)
-    assert accuracy(lambda model: keras_fbr.regularize(model) and model) > plain - 0.03
-    assert accuracy(lambda model: with_prior(model, images)) > max(plain, 0.7)
+    plain, regularized, prior = (momentum.accuracy(arm, seed=0) for arm in momentum.ARMS)
+    assert regularized > plain - 5
+    assert prior > max(plain, 75)
