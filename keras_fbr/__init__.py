@@ -6,7 +6,7 @@ from keras_fbr.attach import regularize
 from keras_fbr.callbacks import PenaltyLogger, StrengthScheduler
 from keras_fbr.export import for_export
 from keras_fbr.initializer import BankInitializer
-from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv
+from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv, Reconstruct
 from keras_fbr.prior import Prior, with_prior
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
@@ -22,6 +22,7 @@ __all__ = [
     "Orthogonality",
     "PenaltyLogger",
     "Prior",
+    "Reconstruct",
     "StrengthScheduler",
     "banks",
     "for_export",

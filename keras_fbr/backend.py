@@ -27,6 +27,13 @@ def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return jax.jit(function) if JAX else function
 
 
+def traced(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return `function` as one graph, also when it is called eagerly."""
+    if TENSORFLOW:
+        return tf.function(function, autograph=False)
+    return jax.jit(function) if JAX else uncompiled(function)
+
+
 def uncompiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Keep `torch.compile`, which would trace NumPy code too, out of `function`."""
     return torch.compiler.disable(function) if TORCH else function
@@ -104,6 +111,65 @@ def with_gradient(function: TensorFunction, backward: TensorFunction, x: Tensor)
         return y, lambda upstream: backward(tf.ensure_shape(tf.convert_to_tensor(upstream), shape))
 
     return ops.custom_gradient(forward)(x)
+
+
+def with_gradients(
+    function: Callable[..., Tensor],
+    backward: Callable[[list[Tensor], Tensor, Tensor], list[Tensor]],
+    inputs: list[Tensor],
+) -> Tensor:
+    """Return `function(*inputs)`, whose gradients are `backward(inputs, output, upstream)`.
+
+    Unlike in `keras.ops.custom_gradient`, higher derivatives pass through that output too.
+    """
+    if JAX:
+        custom = jax.custom_vjp(function)
+        custom.defvjp(
+            lambda *inputs: (y := custom(*inputs), (inputs, y)),
+            lambda saved, upstream: tuple(backward(*saved, upstream)),
+        )
+        return custom(*inputs)
+    if TORCH:
+
+        class Custom(torch.autograd.Function):
+            @staticmethod
+            def forward(context: Any, *inputs: Tensor) -> Tensor:
+                context.save_for_backward(*inputs, y := function(*inputs))
+                return y
+
+            @staticmethod
+            def backward(context: Any, upstream: Tensor) -> tuple[Tensor, ...]:
+                *inputs, y = context.saved_tensors
+                return tuple(backward(inputs, y, upstream))
+
+        return Custom.apply(*inputs)
+
+    def gradients(upstream: Tensor) -> list[Tensor]:
+        return backward(inputs, y, tf.ensure_shape(tf.convert_to_tensor(upstream), y.shape))
+
+    y = tf.custom_gradient(lambda *inputs: (function(*inputs), gradients))(*inputs)
+    return y
+
+
+def while_loop(
+    condition: Callable[..., Tensor], step: Callable[..., tuple], state: tuple[Tensor, ...]
+) -> tuple[Tensor, ...]:
+    """`keras.ops.while_loop`, which on PyTorch would round float64."""
+    if not TORCH:
+        return ops.while_loop(condition, step, state)
+    while condition(*state):
+        state = step(*state)
+    return state
+
+
+def require(holds: Tensor, message: str) -> None:
+    """Raise an error unless `holds`. Code compiled with XLA cannot, so there this does nothing."""
+    if in_xla(holds):
+        return
+    if in_tensorflow_graph():
+        tf.debugging.Assert(holds, [message])
+    elif not holds:
+        raise ValueError(message)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -101,10 +101,7 @@ class MixedSolve(GreenFunctionConv):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         size, available = maps.split_shape("inputs", input_shape, self.data_format)
         taken, _, solved = self._widths(len(size), available)
-        channels = solved + available - taken
-        if self.data_format == "channels_first":
-            return (input_shape[0], channels, *size)
-        return (input_shape[0], *size, channels)
+        return maps.join_shape(input_shape[0], size, solved + available - taken, self.data_format)
 
     def get_config(self) -> dict[str, Any]:
         return {

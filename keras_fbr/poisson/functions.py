@@ -59,7 +59,7 @@ def gradient(
         grid = _grid(x, _domain(boundary, padding, spacing))
         return read_gradient(grid, grid.pad(x))
 
-    return _on_maps(differences, "image", image, POTENTIAL, data_format)
+    return on_maps(differences, "image", image, POTENTIAL, data_format)
 
 
 def divergence(
@@ -85,7 +85,7 @@ def divergence(
         grid = _grid(x, _domain(boundary, padding, spacing))
         return -grid.crop(write_gradient(grid, x))
 
-    return _on_maps(differences, "field", field, GRADIENT, data_format)
+    return on_maps(differences, "field", field, GRADIENT, data_format)
 
 
 def solve(
@@ -113,7 +113,7 @@ def solve(
     -0.25
     """
     run = partial(_solve, SOLVE, _domain(boundary, padding, spacing), method, screening)
-    return _on_maps(run, "laplacian", laplacian, LAPLACIAN, data_format)
+    return on_maps(run, "laplacian", laplacian, LAPLACIAN, data_format)
 
 
 def integrate(
@@ -145,7 +145,7 @@ def integrate(
     True
     """
     run = partial(_solve, INTEGRATE, _domain(boundary, padding, spacing), method, screening)
-    return _on_maps(run, "field", field, GRADIENT, data_format)
+    return on_maps(run, "field", field, GRADIENT, data_format)
 
 
 def project(
@@ -171,7 +171,7 @@ def project(
     (1, 8, 8, 2)
     """
     run = partial(_solve, PROJECT, _domain(boundary, padding, spacing), method, screening)
-    return _on_maps(run, "field", field, GRADIENT, data_format)
+    return on_maps(run, "field", field, GRADIENT, data_format)
 
 
 def _domain(boundary: Boundary | None, padding: int | None, spacing: Spacing) -> Domain:
@@ -203,7 +203,7 @@ def _solve(operator: Operator, domain: Domain, method: str, screening: Tensor, x
     return valid * Solver(operator, domain, method, ops.broadcast_to(screening, (solves,)))(x)
 
 
-def _on_maps(
+def on_maps(
     function: Callable[[Tensor], Tensor],
     name: str,
     x: Tensor,

@@ -1,6 +1,7 @@
 """The layout, rank and dtype of the maps that users pass."""
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_fbr.arguments import check_choice
@@ -41,6 +42,10 @@ def split_shape(name: str, shape: Shape, data_format: str) -> tuple[Shape, int]:
     return tuple(size), channels
 
 
+def join_shape(batch: int | None, size: Shape, channels: int, data_format: str) -> Shape:
+    return (batch, channels, *size) if data_format == "channels_first" else (batch, *size, channels)
+
+
 def check_blocks(subject: str, channels: int, rank: int, blocks: int, cure: str) -> None:
     if channels % blocks:
         raise ValueError(
@@ -57,6 +62,27 @@ def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
     x = ops.convert_to_tensor(ops.cast(x, "float64" if dtype == "float64" else "float32"))
     rank = len(x.shape)
     return ops.transpose(x, [0, *range(2, rank), 1]) if data_format == "channels_first" else x
+
+
+def broadcast(name: str, x: Tensor, like: Tensor, data_format: str) -> Tensor:
+    """Bring a user's array to the shape and dtype of `like`, which is channels-last."""
+    x = ops.cast(x if hasattr(x, "dtype") else np.asarray(x), like.dtype)
+    given, target = tuple(x.shape), tuple(from_solver(like, data_format).shape)
+
+    def fits(shape: Shape, sizes: Shape, others: tuple[int, ...] = ()) -> bool:
+        known = [pair for pair in zip(shape, sizes, strict=True) if set(map(type, pair)) == {int}]
+        return all(n in (size, *others) for n, size in known)
+
+    if len(given) == len(target) - 2 and fits(given, tuple(like.shape[1:-1])):
+        return ops.broadcast_to(x[None, ..., None], ops.shape(like))
+    missing = len(target) - len(given)
+    if missing < 0 or not fits(given, target[missing:], others=(1,)):
+        raise ValueError(
+            f"`{name}` must broadcast to the shape {target}, or have just its spatial shape. "
+            f"Received: shape {given}"
+        )
+    x = to_solver(x[(None,) * missing], data_format, ops.dtype(like))
+    return ops.broadcast_to(x, ops.shape(like))
 
 
 def from_solver(x: Tensor, data_format: str) -> Tensor:

@@ -1,0 +1,78 @@
+"""The backend's own array operations. `keras.ops` would round float64 on JAX and PyTorch."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+import keras
+
+from keras_fbr.backend import JAX, TENSORFLOW, TORCH, Tensor
+
+# `xp` stands for the names that the three share: `where`, `stack`, `reshape`, `zeros_like`, ...
+if TENSORFLOW:
+    import tensorflow as xp
+if JAX:
+    import jax
+    import jax.numpy as xp
+if TORCH:
+    import torch as xp
+
+
+def float64_allowed() -> contextlib.AbstractContextManager:
+    return jax.enable_x64(True) if JAX else contextlib.nullcontext()
+
+
+def cast(x: Tensor, dtype: object) -> Tensor:
+    return xp.cast(x, dtype) if TENSORFLOW else x.astype(dtype) if JAX else x.to(dtype)
+
+
+def shape(x: Tensor) -> tuple[Tensor, ...]:
+    return keras.ops.shape(x)
+
+
+def window(x: Tensor, *slices: slice) -> Tensor:
+    return x[(slice(None), *slices)]
+
+
+def along(axis: int, start: int | None, stop: Tensor) -> tuple[slice, ...]:
+    """The index that slices one axis."""
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
+def pad(x: Tensor, widths: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+    """Add zeros before and after each spatial axis."""
+    if TORCH:
+        return xp.nn.functional.pad(x, [width for pair in reversed(widths) for width in pair])
+    return xp.pad(x, [(0, 0), *widths])
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum over each system's pixels, in a shape that broadcasts against `x`."""
+    return (xp.reduce_sum if TENSORFLOW else xp.sum)(x, _pixel_axes(x), keepdims=True)
+
+
+def largest(x: Tensor) -> Tensor:
+    """As `total`, for the maximum."""
+    return (xp.reduce_max if TENSORFLOW else xp.amax)(x, _pixel_axes(x), keepdims=True)
+
+
+def _pixel_axes(x: Tensor) -> Sequence[int]:
+    return tuple(range(1, len(x.shape)))
+
+
+def over(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """The quotient, or 0 where the denominator is not positive."""
+    return numerator / xp.where(denominator > 0, denominator, xp.ones_like(denominator) * math.inf)
+
+
+def gather(table: Tensor, index: Tensor) -> Tensor:
+    return xp.gather(table, index) if TENSORFLOW else table[index]
+
+
+def scatter(kind: str, table: Tensor, index: Tensor, values: Tensor) -> Tensor:
+    """Combine `values` into the vector `table`, where `kind` is `"add"` or `"min"`."""
+    if TENSORFLOW:
+        return getattr(xp, f"tensor_scatter_nd_{kind}")(table, index[:, None], values)
+    if JAX:
+        return getattr(table.at[index], kind)(values)
+    return table.scatter_reduce(0, index.long(), values, {"add": "sum", "min": "amin"}[kind])
