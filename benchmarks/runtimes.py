@@ -20,12 +20,16 @@ def saved_model(model, folder):
     return lambda x: next(iter(signature(**{name: tf.constant(x)}).values()))
 
 
-def litert(model, folder):
+def litert(model, folder, **settings):
+    model.export(str(folder / "model.tflite"), format="litert", verbose=False, **settings)
+    return load_litert(folder / "model.tflite")
+
+
+def load_litert(path):
     """This interpreter has no Flex delegate, so it refuses any op that is not LiteRT's own."""
     from ai_edge_litert.interpreter import Interpreter
 
-    model.export(str(folder / "model.tflite"), format="litert", verbose=False)
-    runner = Interpreter(str(folder / "model.tflite")).get_signature_runner("serving_default")
+    runner = Interpreter(str(path)).get_signature_runner("serving_default")
     (name,) = runner.get_input_details()
     return lambda x: next(iter(runner(**{name: x}).values()))
 

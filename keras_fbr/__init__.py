@@ -8,6 +8,7 @@ from keras_fbr.export import for_export
 from keras_fbr.initializer import BankInitializer
 from keras_fbr.layers import GI, GID, GIS, LI, GreenFunctionConv, Reconstruct
 from keras_fbr.prior import Prior, with_prior
+from keras_fbr.quantization import export_int8
 from keras_fbr.regularizers import FBR, Combined, Orthogonality
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Reconstruct",
     "StrengthScheduler",
     "banks",
+    "export_int8",
     "for_export",
     "layers",
     "models",

@@ -182,6 +182,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
+def rounds_to_tf32() -> bool:
+    """Whether TensorFlow may keep only 11 bits of each factor, as on recent NVIDIA GPUs."""
+    is_allowed = TENSORFLOW and tf.config.experimental.tensor_float_32_execution_enabled()
+    return is_allowed and bool(tf.config.get_visible_devices("GPU"))
+
+
 def to_complex(real: Tensor, imag: Tensor) -> Tensor:
     return (tf if TENSORFLOW else jax.lax if JAX else torch).complex(real, imag)
 

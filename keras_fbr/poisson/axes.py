@@ -41,8 +41,8 @@ class Axis(ABC):
         """Continue `x` to one whole period."""
 
     @abstractmethod
-    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
-        """The eigenvector that turns by `angle` a pixel, up to its norm."""
+    def phase(self, angle: Tensor, position: Tensor) -> Tensor:
+        """The eigenvector that turns by `angle` a pixel is the cosine of this, up to its norm."""
 
     @property
     def modes(self) -> Tensor:
@@ -61,21 +61,34 @@ class Axis(ABC):
     def angles(self, modes: Tensor) -> Tensor:
         return modes * (2 * math.pi) / self.as_float(self.period)
 
+    def roots(self, modes: Tensor) -> Tensor:
+        """The forward difference of each row of `basis` is this times its row of `slopes`."""
+        return 2 / self.spacing * self.xp.sin(self.angles(modes) / 2)
+
     def eigenvalues(self, modes: Tensor) -> Tensor:
         """Eigenvalues of the stencil (-1, 2, -1) / spacing²."""
         # Whole periods are dropped first, so that the constant mode gives exactly 0.
-        angles = self.angles(modes % self.as_float(self.period))
-        return (2 / self.spacing * self.xp.sin(angles / 2)) ** 2
+        return self.roots(modes % self.as_float(self.period)) ** 2
 
     def basis(self, beyond: Sequence[int] = ()) -> Tensor:
         """Orthonormal eigenvectors in rows, at the pixels and at offsets `beyond` their end."""
-        angles = self.angles(self.modes)[:, None]
-        waves = self.wave(angles, self.count(self.grid_size))
-        waves = waves / self.xp.sqrt(self.xp.sum(waves * waves, axis=1, keepdims=True))
+        waves, norms = self._waves()
+        waves = waves / norms
         if not beyond:
             return waves[:, : self.size]
         extra = [waves[:, self.size :][:, offset : offset + 1] for offset in beyond]
         return self.xp.concatenate([waves[:, : self.size], *extra], axis=1)
+
+    def slopes(self) -> Tensor:
+        """The waves on which a field's component along this axis rides, at the pixels."""
+        phases = self.phase(self.angles(self.modes)[:, None], self.count(self.size) + 0.5)
+        return -self.xp.sin(phases) / self._waves()[1]
+
+    def _waves(self) -> tuple[Tensor, Tensor]:
+        waves = self.xp.cos(
+            self.phase(self.angles(self.modes)[:, None], self.count(self.grid_size))
+        )
+        return waves, self.xp.sqrt(self.xp.sum(waves * waves, axis=1, keepdims=True))
 
     @property
     def grid_size(self) -> Tensor:
@@ -109,8 +122,8 @@ class Padded(Axis):
     def extend(self, x: Tensor, axis: int) -> Tensor:
         return x  # The grid's margin holds the zeros already.
 
-    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
-        return self.xp.cos(angle * position - math.pi / 4)
+    def phase(self, angle: Tensor, position: Tensor) -> Tensor:
+        return angle * position - math.pi / 4
 
 
 class Neumann(Axis):
@@ -123,8 +136,8 @@ class Neumann(Axis):
     def extend(self, x: Tensor, axis: int) -> Tensor:
         return ops.concatenate([x, ops.flip(x, axis)], axis)
 
-    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
-        return self.xp.cos(angle * (position + 0.5))
+    def phase(self, angle: Tensor, position: Tensor) -> Tensor:
+        return angle * (position + 0.5)
 
 
 class Dirichlet(Axis):
@@ -142,8 +155,8 @@ class Dirichlet(Axis):
         widths = [(1, 1) if other == axis else (0, 0) for other in range(len(x.shape))]
         return ops.concatenate([x, ops.pad(-ops.flip(x, axis), widths)], axis)
 
-    def wave(self, angle: Tensor, position: Tensor) -> Tensor:
-        return self.xp.sin(angle * (position + 1))
+    def phase(self, angle: Tensor, position: Tensor) -> Tensor:
+        return angle * (position + 1) - math.pi / 2
 
 
 def make_axis(size: Tensor, boundary: str, padding: int, spacing: float = 1.0) -> Axis:

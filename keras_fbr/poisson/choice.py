@@ -9,8 +9,15 @@ from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis
 
-# Up to here, models export to runtimes that have no FFT.
+# Up to here, a TensorFlow graph outside training holds a form for runtimes that have no FFT.
+FORMS_SIDE = 1024
+# A graph with only one form takes the matrices up to here, so that it exports too.
 PORTABLE_SIDE = 256
+# Up to these sides a potential keeps its gradient: to 1e-4 in float32, and to 1% in a file whose
+# constants are rounded to float16.
+POTENTIAL_SIDE, PORTABLE_POTENTIAL_SIDE = 384, 48
+# Up to here, one pass of the FFT keeps a Neumann projection to 1e-4 in float32.
+ONE_PASS_SIDE = 768
 # The matrices grow with the square of a side, so "auto" stops well short of the limit.
 AUTO_MATRIX_SIDE = 1280
 MAX_MATRIX_SIDE = 4096

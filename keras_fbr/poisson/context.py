@@ -16,6 +16,8 @@ class Context:
     xla_on_cpu: bool
     # TensorFlow itself will run this graph, so it may hold what XLA cannot compile.
     native: bool
+    # TensorFlow would round the factors of products to TF32.
+    tf32: bool
 
     @classmethod
     def of(cls, x: Tensor, training: bool) -> "Context":
@@ -24,4 +26,5 @@ class Context:
             exportable=not training,
             xla_on_cpu=in_xla and backend.xla_targets_cpu(),
             native=training and not in_xla and backend.in_tensorflow_graph(),
+            tf32=backend.rounds_to_tf32(),
         )

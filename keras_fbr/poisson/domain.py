@@ -48,9 +48,8 @@ class Domain:
         """The padding in effect."""
         return self.padding if self.boundary == "padded" else 0
 
-    @property
-    def has_dirichlet(self) -> bool:
-        return "dirichlet" in _listed(self.boundary)
+    def has(self, boundary: str) -> bool:
+        return boundary in _listed(self.boundary)
 
     def axes(self, size: Sequence[Tensor]) -> list[Axis]:
         parts = zip(size, *self._per_axis(len(size)), strict=True)

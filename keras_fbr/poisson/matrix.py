@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 from keras import ops
 
-from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
+from keras_fbr.poisson.products import Products
 
 # Line inverses save one product, and must be read whole on each call. They pay up to this many
 # entries for each channel that shares them. Counting at most 10 channels caps them at 10 MB.
@@ -28,12 +28,12 @@ class MatrixMethod:
         beyond: Sequence[int],
         channels: int,
         screening: Tensor,
-        dtype: str,
         exportable: bool,
+        products: Products,
     ) -> None:
         self.axes, self.beyond = tuple(axes), tuple(beyond)
-        self.channels, self.dtype, self.exportable = channels, dtype, exportable
-        self.screening = screening
+        self.channels, self.exportable = channels, exportable
+        self.screening, self.products = screening, products
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
         is_known = isinstance(screening, float) and all(axis.known for axis in axes)
@@ -63,24 +63,23 @@ class MatrixMethod:
         return ops.reshape(x, [shape[axis] for axis in self.order])
 
     def _basis(self, axis: Axis) -> Tensor:
-        basis = _known_basis(axis, self.beyond) if axis.known else axis.basis(self.beyond)
-        return ops.convert_to_tensor(basis, self.dtype)
+        return self.products.constant(basis_of(axis, self.beyond))
 
     def _multiply(self, matrix: Tensor, x: Tensor, index: int) -> Tensor:
         """Multiply along axis `index`. The axes before it hold modes."""
         # The first axis is faster as a product of rank 2, which crashes LiteRT's converter.
         outer = [math.prod(self.modes[:index])] if index or self.exportable else []
-        return backend.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
+        return self.products.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
 
     def _invert_lines(self, x: Tensor) -> Tensor:
         inverses = _line_inverses(self.axes, self.beyond, self.screening)
-        return self._multiply(ops.convert_to_tensor(inverses, self.dtype), x, len(self.axes) - 1)
+        return self._multiply(self.products.constant(inverses), x, len(self.axes) - 1)
 
     def _invert_last_axis(self, x: Tensor) -> Tensor:
         basis, modes = self._basis(self.axes[-1]), self.modes[-1]
         eigenvalues = [axis.eigenvalues(axis.modes) for axis in self.axes]
-        spectrum = spectrum_tensor(eigenvalues, self.screening, self.dtype)
-        x = backend.matmul(ops.reshape(x, (-1, self.extents[-1])), ops.transpose(basis))
+        spectrum = spectrum_tensor(eigenvalues, self.screening, self.products.dtype)
+        x = self.products.matmul(ops.reshape(x, (-1, self.extents[-1])), ops.transpose(basis))
         lines = math.prod(self.modes[:-1])
         if isinstance(self.screening, float):
             x = ops.reshape(x, (lines, -1, modes)) * ops.reshape(spectrum, (-1, 1, modes))
@@ -89,7 +88,11 @@ class MatrixMethod:
                 ops.reshape(spectrum, (self.channels, 1, -1, modes)), (2, 1, 0, 3)
             )
             x = ops.reshape(x, (lines, -1, self.channels, modes)) * spectra
-        return backend.matmul(ops.reshape(x, (-1, modes)), basis)
+        return self.products.matmul(ops.reshape(x, (-1, modes)), basis)
+
+
+def basis_of(axis: Axis, beyond: tuple[int, ...]) -> Tensor:
+    return _known_basis(axis, beyond) if axis.known else axis.basis(beyond)
 
 
 # These cache NumPy arrays: a cached tensor would belong to the graph that first needed it.

@@ -24,6 +24,10 @@ class Quantity(NamedTuple):
     def block_count(self, rank: int) -> int:
         return self.blocks[rank - 2]
 
+    @property
+    def is_field(self) -> bool:
+        return self.read is ends.read_gradient
+
 
 def _write_after_image(grid: Grid, x: Tensor) -> Tensor:
     return ends.write_gradient(grid, x[..., x.shape[-1] // (grid.rank + 1) :])
@@ -32,7 +36,7 @@ def _write_after_image(grid: Grid, x: Tensor) -> Tensor:
 LAPLACIAN = Quantity(ends.read_laplacian, ends.write_laplacian)
 POTENTIAL = Quantity(ends.read_potential, ends.write_potential)
 GRADIENT = Quantity(ends.read_gradient, ends.write_gradient, (2, 3))
-# The image goes around the solver: see `Operator.read`.
+# The image goes around the solver: see `Operator.with_image`.
 IMAGE_AND_GRADIENT = Quantity(ends.read_gradient, _write_after_image, (3, 4))
 
 
@@ -46,11 +50,10 @@ class Operator(NamedTuple):
 
     @property
     def takes_differences(self) -> bool:
-        return GRADIENT in self or IMAGE_AND_GRADIENT in self
+        return self.source.is_field or self.target.is_field
 
-    def read(self, grid: Grid, solution: Tensor, x: Tensor) -> Tensor:
-        """The operator's output, from the solution on the grid and its own input `x`."""
-        y = self.target.read(grid, solution)
+    def with_image(self, y: Tensor, x: Tensor) -> Tensor:
+        """The operator's output, from what its target has read and its own input `x`."""
         if self.source is IMAGE_AND_GRADIENT:
             return x[..., : y.shape[-1]] + y
         if self.target is IMAGE_AND_GRADIENT:

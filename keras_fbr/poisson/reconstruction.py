@@ -3,7 +3,6 @@
 import math
 from functools import reduce
 
-import keras
 import numpy as np
 from keras import ops
 

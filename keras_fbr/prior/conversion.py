@@ -14,7 +14,7 @@ from keras_fbr.internals import all_layers, is_keras_own
 from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.prior.fitting import fit_bases
 from keras_fbr.prior.layer import Prior, bank_basis, refuse_trained
-from keras_fbr.prior.sample import Sample, read_sample
+from keras_fbr.sampling import Sample, read_sample
 
 # A prior counts for less beside more data, so each strength is one of these over the number of
 # images. Decay is safe where a normalization undoes a kernel's scale; elsewhere signals fade.

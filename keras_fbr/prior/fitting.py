@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_fbr.kernels import RECURRENT, TRANSPOSED, Kernel
 from keras_fbr.prior import probes
-from keras_fbr.prior.sample import Sample
 from keras_fbr.prior.whitening import patches, whitening_basis
+from keras_fbr.sampling import Sample
 
 
 def fit_bases(

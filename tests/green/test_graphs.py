@@ -82,19 +82,25 @@ def test_gradient_penalty_with_the_tape_outside_the_graph(jit_compile, method):
     assert_close(value_and_gradient(compiled, x)[1], value_and_gradient(penalty, x)[1])
 
 
-@pytest.mark.parametrize(
-    ("size", "training", "uses_fft"),
-    [
-        ((28, 28), True, False),
-        ((256, 256), True, True),
-        ((256, 256), False, False),
-        ((512, 512), False, True),
-    ],
-)
-def test_auto_is_portable_outside_training(size, training, uses_fft):
+@pytest.mark.parametrize(("side", "uses_fft"), [(28, False), (256, True)])
+def test_auto_takes_the_fft_for_large_maps(side, uses_fft):
     layer = GID(mix=None)
-    used = operations(lambda x: layer(x, training=training), tf.TensorSpec((None, *size, 8)))
+    used = operations(lambda x: layer(x, training=True), tf.TensorSpec((None, side, side, 8)))
     assert ("FFT2D" in used) == uses_fft
+
+
+@pytest.mark.parametrize("learn_screening", [False, True])
+def test_gradients_pass_through_a_graph_for_inference(learn_screening):
+    layer, x = GID(learn_screening=learn_screening), tf.constant(noise(2, 60, 9, 4))
+
+    def gradients(training):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(layer(x, training=training) ** 3)
+        return tape.gradient(loss, [x, *layer.trainable_weights])
+
+    for expected, actual in zip(gradients(True), tf.function(gradients)(False), strict=True):
+        assert_close(actual, expected)
 
 
 def test_parallel_branches_under_xla_do_not_hang():

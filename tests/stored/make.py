@@ -90,9 +90,18 @@ def rectangles() -> keras.Model:
     return keras.Sequential([keras.Input((7, 6, 2)), *stack])
 
 
+def reconstruction() -> keras.Model:
+    images = keras.Input((7, 6, 2))
+    weights = layers.Conv2D(2, 3, padding="same", activation="sigmoid")(images)
+    values, confidence = layers.Dense(1)(images), layers.Dense(1, "softplus")(images)
+    layer = keras_fbr.Reconstruct(spacing=(0.5, 2.0), tolerance=1e-5, max_iterations=500)
+    first = layer(images, values=values, confidence=confidence, weights=weights)
+    return keras.Model(images, keras_fbr.Reconstruct(tolerance=1e-5)([weights, first]))
+
+
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir()
-    for make in (regularizers, regularized, maps, volumes, prior, rectangles):
+    for make in (regularizers, regularized, maps, volumes, prior, rectangles, reconstruction):
         if names and make.__name__ not in names:
             continue
         keras.utils.set_random_seed(0)
