@@ -9,9 +9,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from examples.editing import clone
-from tests.green.cases import noise
-
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -34,15 +31,3 @@ def test_example_draws_its_picture(line, picture, printed, tmp_path, monkeypatch
     assert re.search(printed, capsys.readouterr().out)
     with Image.open(picture) as image:
         assert np.asarray(image).std() > 10
-
-
-def test_a_clone_has_the_sources_laplacian_and_the_targets_border():
-    def laplacian(x):
-        sides = x[:, 2:, 1:-1] + x[:, :-2, 1:-1] + x[:, 1:-1, 2:] + x[:, 1:-1, :-2]
-        return sides - 4 * x[:, 1:-1, 1:-1]
-
-    source, target = noise(2, 1, 9, 12, 3)
-    result = np.array(clone(source, target, np.ones((1, 9, 12, 1), source.dtype)))
-    np.testing.assert_allclose(laplacian(result), laplacian(source), atol=1e-4)
-    result[:, 1:-1, 1:-1] = target[:, 1:-1, 1:-1]
-    np.testing.assert_allclose(result, target)

@@ -1,0 +1,1 @@
+"""Three dense prediction tasks, each with a network that solves and rivals that do not."""
