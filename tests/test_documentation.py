@@ -14,7 +14,7 @@ import keras_fbr
 
 ROOT = Path(__file__).parents[1]
 MODULES = [module.name for module in pkgutil.walk_packages(keras_fbr.__path__, "keras_fbr.")]
-PAGES = ["prior", "fbr", "layers", "serving"]
+PAGES = ["prior", "fbr", "layers", "reconstruct", "dense", "serving"]
 
 
 @pytest.fixture(autouse=True)

@@ -33,8 +33,8 @@ class GreenFunctionConv(keras.Layer):
             has zero potential just outside the map. `"periodic"` wraps around, with potentials of
             zero mean. A tuple gives one of these last three for each axis, in the array's order.
         method: `"fft"`, `"matrix"` or `"auto"`; only rounding differs. `"auto"` takes the
-            faster. Outside training it takes `"matrix"`, which every runtime can run, for known
-            sizes up to 256 a side.
+            faster. With any of them, a TensorFlow export at known sizes of up to 1,024 a side
+            runs in every runtime.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras's setting.
         spacing: The distance between pixels, or a tuple of one for each axis.
         screening: Solves ∇²I − screening · I = L instead, which limits a pixel's influence to
