@@ -21,7 +21,7 @@ def for_export(model: keras.Model, input_shape: Any = None) -> keras.Model:
     The copy is not compiled, and has none of this package's regularizers and initializers. Each
     `Prior` is folded into the layer that it wraps. Green's function layers use `method="matrix"`,
     and layers of mixed precision compute in float32. If it has no Green's function layer, its
-    `.keras` file loads without this package.
+    `.keras` file loads without this package. A `Reconstruct` layer runs only in a SavedModel.
 
     Args:
         model: A built model. It is not changed. Layers of your own need a `get_config`.

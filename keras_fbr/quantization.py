@@ -11,6 +11,8 @@ import numpy as np
 
 from keras_fbr import backend
 from keras_fbr.export import for_export
+from keras_fbr.internals import all_layers
+from keras_fbr.layers import Reconstruct
 from keras_fbr.poisson.forms import SOLVE_SCOPE
 from keras_fbr.sampling import read_sample
 
@@ -46,6 +48,8 @@ def export_int8(model: keras.Model, filepath: str | os.PathLike, images: Any) ->
             "`model` must have known input sizes; `for_export(model, input_shape)` fixes them. "
             f"Received: input shape {plain.input_shape}"
         )
+    if loops := [layer.name for layer in all_layers(plain) if isinstance(layer, Reconstruct)]:
+        raise ValueError(f"LiteRT cannot run `Reconstruct`; export a SavedModel. Received: {loops}")
     batches = read_sample(plain, images).batches
     with tempfile.TemporaryDirectory() as folder:
         plain.export(folder, verbose=False)

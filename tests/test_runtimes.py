@@ -9,7 +9,7 @@ from keras import layers, ops
 from tensorflow.python.eager import context as eager_context
 
 from benchmarks.runtimes import RUNTIMES, litert, load_litert, saved_model
-from keras_fbr import FBR, GI, GID, GIS, LI, GreenFunctionConv, export_int8, for_export
+from keras_fbr import FBR, GI, GID, GIS, LI, GreenFunctionConv, Reconstruct, export_int8, for_export
 from tests.green.cases import noise
 from tests.support import assert_close
 
@@ -139,4 +139,7 @@ def test_export_int8_names_bad_input(tmp_path):
         export_int8(model, tmp_path / "model.keras", noise(1, 8, 8, 2))
     with pytest.raises(ValueError, match=r"known input sizes.*\(None, None, None, 2\)"):
         export_int8(model, tmp_path / "model.tflite", noise(1, 8, 8, 2))
+    looping = keras.Sequential([keras.Input((8, 8, 2)), Reconstruct()])
+    with pytest.raises(ValueError, match="cannot run `Reconstruct`"):
+        export_int8(looping, tmp_path / "model.tflite", noise(1, 8, 8, 2))
     assert not list(tmp_path.iterdir())

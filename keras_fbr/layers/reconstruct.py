@@ -55,14 +55,14 @@ class Reconstruct(keras.Layer):
 
     def call(
         self,
-        inputs: Any,
+        field: Any,
         values: Tensor = None,
         confidence: Tensor = None,
         weights: Tensor = None,
         mask: Tensor = None,
     ) -> Tensor:
         named = dict(zip(NAMES[1:], (values, confidence, weights, mask), strict=True))
-        arrays = _by_name(inputs, named)
+        arrays = _by_name(field, named)
         field = keras.ops.cast(arrays.pop("field"), self._output_dtype)
         return reconstruct(field, **arrays, **self._settings())
 
@@ -70,13 +70,16 @@ class Reconstruct(keras.Layer):
     def _output_dtype(self) -> str:
         return "float64" if self.compute_dtype == "float64" else "float32"
 
-    def compute_output_spec(self, inputs: Any, *others: Tensor, **named: Tensor) -> Tensor:
-        shape = _by_name(inputs, dict(zip(NAMES[1:], others, strict=False)) | named)["field"].shape
-        size, channels = maps.split_shape("field", shape, self.data_format)
+    def compute_output_spec(self, field: Any, *others: Tensor, **named: Tensor) -> Tensor:
+        arrays = _by_name(field, dict(zip(NAMES[1:], others, strict=False)) | named)
+        shape = self.compute_output_shape(arrays["field"].shape)
+        return keras.KerasTensor(shape, self._output_dtype)
+
+    def compute_output_shape(self, field_shape: maps.Shape) -> maps.Shape:
+        size, channels = maps.split_shape("field", field_shape, self.data_format)
         subject, cure = "The number of channels of `field`", "Change the layer before."
         maps.check_blocks(subject, channels, len(size), len(size), cure)
-        shape = maps.join_shape(shape[0], size, channels // len(size), self.data_format)
-        return keras.KerasTensor(shape, self._output_dtype)
+        return maps.join_shape(field_shape[0], size, channels // len(size), self.data_format)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         """Keras takes `mask` for a mask of time steps, and would warn that it is lost."""

@@ -163,19 +163,3 @@ def make_axis(size: Tensor, boundary: str, padding: int, spacing: float = 1.0) -
     if boundary in ("padded", "periodic"):
         return Padded(size, padding, spacing=spacing)
     return (Neumann if boundary == "neumann" else Dirichlet)(size, spacing=spacing)
-
-
-def green_spectrum(eigenvalues: Sequence[Tensor], screening: Tensor, xp: Any = ops) -> Tensor:
-    """Equation 3: one over the Laplacian's spectrum, with Algorithm A's zero constant term.
-
-    A `screening` for each channel gives a spectrum for each, along a new first axis.
-    """
-    total = screening
-    for values in eigenvalues:
-        total = total + values if isinstance(total, float) else total[..., None] + values
-    return 1 / xp.where(total > 0, total, math.inf)
-
-
-def spectrum_tensor(eigenvalues: Sequence[Tensor], screening: Tensor, dtype: str) -> Tensor:
-    """`green_spectrum` formed on the device, so that a graph stores one vector an axis."""
-    return green_spectrum([ops.convert_to_tensor(x, dtype) for x in eigenvalues], screening)

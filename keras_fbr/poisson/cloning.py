@@ -2,12 +2,16 @@
 
 import math
 
+import keras
 import numpy as np
 from keras import ops
 
+from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
 from keras_fbr.poisson.reconstruction import reconstruct
+
+LAST = "channels_last"
 
 
 def clone(
@@ -35,6 +39,9 @@ def clone(
     [[100, 159, 200]]
     """
     data_format = maps.resolve_data_format(data_format)
+    maps.check_concrete("source", source)
+    maps.check_concrete("target", target)
+    given_dtype = keras.backend.standardize_dtype(getattr(target, "dtype", None))
     source, target = ops.convert_to_tensor(source), ops.convert_to_tensor(target)
     shape, dtype = tuple(target.shape), ops.dtype(target)
     is_float = "float" in dtype
@@ -45,20 +52,30 @@ def clone(
             f"type. Received: {ops.dtype(source)} of shape {tuple(source.shape)} and {dtype} of "
             f"shape {shape}"
         )
+    # JAX and PyTorch widen some integer types, and the range is that of the type that came.
+    limits = None if is_float else np.iinfo(given_dtype if "int" in given_dtype else dtype)
     if len(shape) == 2:
-        return clone(source[..., None], target[..., None], mask, data_format="channels_last")[
-            ..., 0
-        ]
+        grey = _clone(source[None, ..., None], target[None, ..., None], mask, limits, LAST)
+        return grey[0, ..., 0]
     if len(shape) == 3:
-        return clone(source[None], target[None], mask, data_format=data_format)[0]
+        return _clone(source[None], target[None], mask, limits, data_format)[0]
     maps.split_shape("target", shape, data_format)
+    return _clone(source, target, mask, limits, data_format)
+
+
+def _clone(
+    source: Tensor, target: Tensor, mask: Tensor, limits: np.iinfo | None, data_format: str
+) -> Tensor:
+    dtype = ops.dtype(target)
     new, old = (maps.to_solver(x, data_format, dtype) for x in (source, target))
+    rule = "`source` and `target` must be finite. Received: a pixel that is not"
+    backend.require(ops.all(ops.isfinite(new + old)), rule)
     inside = maps.broadcast("mask", mask, old, data_format) != 0
     # The result is the source plus the smoothest correction that meets the target outside.
-    flat = ops.concatenate([ops.zeros_like(old)] * (len(shape) - 2), -1)
+    flat = ops.concatenate([ops.zeros_like(old)] * (len(old.shape) - 2), -1)
     fixed = ops.where(inside, 0.0, math.inf)
-    cloned = new + reconstruct(flat, old - new, fixed, data_format="channels_last")
-    if not is_float:
-        cloned = ops.clip(ops.round(cloned), float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+    cloned = new + reconstruct(flat, old - new, fixed, data_format=LAST)
+    if limits:
+        cloned = ops.clip(ops.round(cloned), float(limits.min), float(limits.max))
     inside, cloned = (maps.from_solver(x, data_format) for x in (inside, ops.cast(cloned, dtype)))
     return ops.where(inside, cloned, target)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis, make_axis
@@ -71,4 +73,4 @@ class Domain:
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]

@@ -15,8 +15,9 @@ from keras import ops
 
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import Axis, spectrum_tensor
+from keras_fbr.poisson.axes import Axis
 from keras_fbr.poisson.context import Context
+from keras_fbr.poisson.green import Green
 
 # XLA's FFT for the CPU stays on the calling thread below this many numbers, and for a single row.
 ONE_THREAD_SIZE = 2**15
@@ -46,11 +47,11 @@ class FFTMethod:
     """Inverts minus the Laplacian on a grid of `channels` channels."""
 
     def __init__(
-        self, axes: Sequence[Axis], channels: int, screening: Tensor, dtype: str, context: Context
+        self, axes: Sequence[Axis], channels: int, green: Green, dtype: str, context: Context
     ) -> None:
-        self.axes, self.screening, self.dtype, self.context = axes, screening, dtype, context
+        self.axes, self.green, self.dtype, self.context = axes, green, dtype, context
         # Channels that differ in their screening cannot share a row, so each becomes an example.
-        self.apart = 0 if isinstance(screening, float) else channels
+        self.apart = 0 if isinstance(green.screening, float) else channels
         self.channels = channels = 1 if self.apart else channels
         width = axes[-1]
         known = all(axis.known for axis in axes)
@@ -98,7 +99,7 @@ class FFTMethod:
 
         def spectrum(modes: Tensor) -> Tensor:
             all_values = [*eigenvalues, width.eigenvalues(modes)]
-            values = spectrum_tensor(all_values, self.screening, self.dtype)
+            values = self.green.tensor(all_values, self.dtype)
             if not self.apart:
                 return values
             return ops.take(values, ops.arange(ops.shape(z)[0]) % self.apart, axis=0)

@@ -211,11 +211,7 @@ def on_maps(
     data_format: str | None,
 ) -> Tensor:
     data_format = maps.resolve_data_format(data_format)
-    if keras.backend.is_keras_tensor(x):
-        raise ValueError(
-            f"`{name}` must hold values. In a Functional model, use one of the layers, or call "
-            f"this function inside a layer of your own. Received: {x}"
-        )
+    maps.check_concrete(name, x)
     x = ops.convert_to_tensor(x)
     size, channels = maps.split_shape(name, x.shape, data_format)
     subject, cure = f"The number of channels of `{name}`", "`gradient` makes such a field."

@@ -1,5 +1,7 @@
 """The layout, rank and dtype of the maps that users pass."""
 
+import re
+
 import keras
 import numpy as np
 from keras import ops
@@ -54,6 +56,14 @@ def check_blocks(subject: str, channels: int, rank: int, blocks: int, cure: str)
         )
 
 
+def check_concrete(name: str, x: Tensor) -> None:
+    if keras.backend.is_keras_tensor(x):
+        raise ValueError(
+            f"`{name}` must hold values. In a Functional model, use one of the layers, or call "
+            f"this function inside a layer of your own. Received: {x}"
+        )
+
+
 def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
     """Return `x` channels-last, in float64 if `dtype` is that and otherwise in float32."""
     if "complex" in ops.dtype(x):
@@ -66,7 +76,11 @@ def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
 
 def broadcast(name: str, x: Tensor, like: Tensor, data_format: str) -> Tensor:
     """Bring a user's array to the shape and dtype of `like`, which is channels-last."""
-    x = ops.cast(x if hasattr(x, "dtype") else np.asarray(x), like.dtype)
+    check_concrete(name, x)
+    x = x if hasattr(x, "dtype") else np.asarray(x)
+    if not re.search("bool|int|float", str(x.dtype)):
+        raise ValueError(f"`{name}` must hold real numbers. Received: {x.dtype}")
+    x = ops.cast(x, like.dtype)
     given, target = tuple(x.shape), tuple(from_solver(like, data_format).shape)
 
     def fits(shape: Shape, sizes: Shape, others: tuple[int, ...] = ()) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import Axis, green_spectrum, spectrum_tensor
+from keras_fbr.poisson.axes import Axis
+from keras_fbr.poisson.green import Green
 from keras_fbr.poisson.products import Products
 
 # Line inverses save one product, and must be read whole on each call. They pay up to this many
@@ -27,16 +28,16 @@ class MatrixMethod:
         axes: Sequence[Axis],
         beyond: Sequence[int],
         channels: int,
-        screening: Tensor,
+        green: Green,
         exportable: bool,
         products: Products,
     ) -> None:
         self.axes, self.beyond = tuple(axes), tuple(beyond)
         self.channels, self.exportable = channels, exportable
-        self.screening, self.products = screening, products
+        self.green, self.products = green, products
         self.extents = [axis.size + len(beyond) for axis in axes]
         self.modes = [axis.grid_size for axis in axes]
-        is_known = isinstance(screening, float) and all(axis.known for axis in axes)
+        is_known = isinstance(green.screening, float) and all(axis.known for axis in axes)
         self.by_lines = is_known and (
             math.prod(self.modes[:-1]) * self.extents[-1] ** 2
             <= LINE_INVERSE_ENTRIES * min(channels, 10)
@@ -72,16 +73,16 @@ class MatrixMethod:
         return self.products.matmul(matrix, ops.reshape(x, (*outer, ops.shape(matrix)[-1], -1)))
 
     def _invert_lines(self, x: Tensor) -> Tensor:
-        inverses = _line_inverses(self.axes, self.beyond, self.screening)
+        inverses = _line_inverses(self.axes, self.beyond, self.green)
         return self._multiply(self.products.constant(inverses), x, len(self.axes) - 1)
 
     def _invert_last_axis(self, x: Tensor) -> Tensor:
         basis, modes = self._basis(self.axes[-1]), self.modes[-1]
         eigenvalues = [axis.eigenvalues(axis.modes) for axis in self.axes]
-        spectrum = spectrum_tensor(eigenvalues, self.screening, self.products.dtype)
+        spectrum = self.green.tensor(eigenvalues, self.products.dtype)
         x = self.products.matmul(ops.reshape(x, (-1, self.extents[-1])), ops.transpose(basis))
         lines = math.prod(self.modes[:-1])
-        if isinstance(self.screening, float):
+        if isinstance(self.green.screening, float):
             x = ops.reshape(x, (lines, -1, modes)) * ops.reshape(spectrum, (-1, 1, modes))
         else:
             spectra = ops.transpose(
@@ -104,8 +105,8 @@ def _known_basis(axis: Axis, beyond: tuple[int, ...]) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _line_inverses(axes: tuple[Axis, ...], beyond: tuple[int, ...], screening: float) -> np.ndarray:
+def _line_inverses(axes: tuple[Axis, ...], beyond: tuple[int, ...], green: Green) -> np.ndarray:
     """Transform, spectrum and inverse transform of the last axis, as one matrix for each line."""
     basis = _known_basis(axes[-1], beyond)
-    spectrum = green_spectrum([axis.eigenvalues(axis.modes) for axis in axes], screening, np)
+    spectrum = green.spectrum([axis.eigenvalues(axis.modes) for axis in axes], np)
     return (basis.T * spectrum.reshape(-1, 1, len(basis))) @ basis

@@ -42,7 +42,7 @@ def reconstruct(
     Args:
         field: `(batch, *size, 2 * channels)` as `gradient` makes it; 3 times in 3-D. It may be
             NaN where it has no weight.
-        values: What `u` should be near. They may be NaN where they have no confidence.
+        values: What `u` should be near. They may be NaN or masked where they have no confidence.
         confidence: Zero or more, and 1 by default. Infinity fixes a pixel. A single number holds
             wherever `values` is not NaN.
         weights: Zero or more, for each entry of the field. By default 1.
@@ -68,6 +68,8 @@ def reconstruct(
     data_format = maps.resolve_data_format(data_format)
     if values is None and confidence is not None:
         raise ValueError("`confidence` needs `values` to be confident of. Received: values=None")
+    if np.ma.isMaskedArray(values):
+        values = values.astype(float).filled(math.nan)
 
     def solve(field: Tensor) -> Tensor:
         rank = len(field.shape) - 2
@@ -88,7 +90,7 @@ def reconstruct(
             *_systems(spread("mask", mask, 1.0, pixels) != 0),
             Domain("neumann", 0, spacing).grid(rank, margin=0).spacing,
         )
-        u = differentiable_minimum(problem, tolerance, max_iterations)
+        u = differentiable_minimum(problem, tolerance, max_iterations)[0]
         return ops.moveaxis(ops.reshape(u, (-1, pixels.shape[-1], *ops.shape(u)[1:])), 1, -1)
 
     return on_maps(solve, "field", field, GRADIENT, data_format)

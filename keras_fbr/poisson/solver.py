@@ -21,6 +21,7 @@ from keras_fbr.poisson.context import Context
 from keras_fbr.poisson.domain import Domain
 from keras_fbr.poisson.fft import FFTMethod
 from keras_fbr.poisson.forms import call_in_forms
+from keras_fbr.poisson.green import Green
 from keras_fbr.poisson.grid import Grid
 from keras_fbr.poisson.matrix import MatrixMethod
 from keras_fbr.poisson.operators import IMAGE_AND_GRADIENT, POTENTIAL, PROJECT, Operator
@@ -52,6 +53,10 @@ class Solver:
     @property
     def _is_screened(self) -> bool:
         return not isinstance(self.screening, float) or self.screening > 0
+
+    @property
+    def _green(self) -> Green:
+        return Green(self.screening, drops_mean=self.operator.takes_differences)
 
     @property
     def _has_corner(self) -> bool:
@@ -130,7 +135,7 @@ class Solver:
         axes, zeros = self.domain.axes(ops.shape(x)[1:-1]), self.domain.zeros
         # The grid is the whole ring, on which the corner lies `zeros` points before the end.
         grid = self._grid(len(axes), margin=2 * zeros, corner=-zeros)
-        method = FFTMethod(axes, _solves(operator, x), self.screening, ops.dtype(x), context)
+        method = FFTMethod(axes, _solves(operator, x), self._green, ops.dtype(x), context)
         y = _apply(operator, grid, method, x)
         is_projection = operator == PROJECT and not self._is_screened
         if is_projection and self.domain.has("neumann") and _longest_side(x) > ONE_PASS_SIDE:
@@ -154,9 +159,9 @@ class Solver:
         beyond = tuple(offset for offset, used in reaches.items() if used and self.domain.zeros)
         grid = self._grid(len(axes), margin=len(beyond), corner=-1 if beyond else 0)
         if in_spectrum:
-            return apply_in_spectrum(operator, grid, axes, beyond, self.screening, products, x)
+            return apply_in_spectrum(operator, grid, axes, beyond, self._green, products, x)
         solves = _solves(operator, x)
-        method = MatrixMethod(axes, beyond, solves, self.screening, exportable, products)
+        method = MatrixMethod(axes, beyond, solves, self._green, exportable, products)
         return _apply(operator, grid, method, x)
 
     def _grid(self, rank: int, margin: int, corner: int) -> Grid:

@@ -11,7 +11,8 @@ import numpy as np
 from keras import ops
 
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import Axis, spectrum_tensor
+from keras_fbr.poisson.axes import Axis
+from keras_fbr.poisson.green import Green
 from keras_fbr.poisson.grid import Grid
 from keras_fbr.poisson.matrix import basis_of
 from keras_fbr.poisson.operators import Operator
@@ -23,7 +24,7 @@ def apply_in_spectrum(
     grid: Grid,
     axes: Sequence[Axis],
     beyond: tuple[int, ...],
-    screening: Tensor,
+    green: Green,
     products: Products,
     x: Tensor,
 ) -> Tensor:
@@ -31,7 +32,7 @@ def apply_in_spectrum(
     rank = len(axes)
     # Each end takes the root of the spectrum, so that no constant overflows float16.
     eigenvalues = [axis.eigenvalues(axis.modes) for axis in axes]
-    root = ops.sqrt(spectrum_tensor(eigenvalues, screening, ops.dtype(x)))
+    root = ops.sqrt(green.tensor(eigenvalues, ops.dtype(x)))
 
     def matrices(along: int | None) -> list[Tensor]:
         if along is None:

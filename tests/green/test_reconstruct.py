@@ -12,6 +12,10 @@ from tests.green.cases import noise
 from tests.support import assert_close, gradient, to_numpy, value_and_gradient
 
 
+def weighted_sum(x, weights):
+    return ops.sum(ops.multiply(x, weights))
+
+
 def serpentine(size):
     mask = np.zeros(size, bool)
     mask[::2] = mask[1::4, -1] = mask[3::4, 0] = True
@@ -79,7 +83,7 @@ def test_value_and_gradients_equal_finite_differences_of_a_direct_solve(size):
     for name in ("field", "values", "confidence", "weights"):
 
         def loss(x, name=name):
-            return ops.sum(probe * poisson.reconstruct(**arrays | {name: x}, spacing=spacing))
+            return weighted_sum(poisson.reconstruct(**arrays | {name: x}, spacing=spacing), probe)
 
         value, slopes = value_and_gradient(loss, arrays[name])
         assert value == pytest.approx(oracle(name, 0, 0), rel=1e-4)
@@ -87,6 +91,29 @@ def test_value_and_gradients_equal_finite_differences_of_a_direct_solve(size):
         indices = [i for i in np.ndindex(slopes.shape) if arrays[name][i] != 0][::3]
         expected = [(oracle(name, i, 1e-5) - oracle(name, i, -1e-5)) / 2e-5 for i in indices]
         assert_close(np.array([slopes[i] for i in indices]), np.array(expected), 1e-3)
+
+
+@pytest.mark.parametrize("spacing", [1 / 64, pytest.param(1e-4, marks=pytest.mark.core)])
+def test_gradients_where_the_anchors_are_weak_beside_the_weights(spacing):
+    field, direction, probe = noise(1, 3, 4, 2), noise(1, 3, 4, 2, seed=1), 1 + noise(1, 3, 4, 1)
+    values = np.full((1, 3, 4, 1), np.nan, "float32")
+    values[0, 0, 0] = 1
+    expected = least_squares.reconstruct(direction, 0, values == 1, spacing=spacing)
+    slopes = gradient(
+        lambda x: weighted_sum(poisson.reconstruct(x, values, spacing=spacing), probe)
+    )
+    found = np.sum(to_numpy(slopes(ops.convert_to_tensor(field))) * direction)
+    assert found == pytest.approx(np.sum(probe * expected), rel=1e-3)
+
+
+def test_weak_anchors_set_each_parts_constant():
+    mask, values = np.arange(32) % 5 != 4, np.full((1, 32, 32, 1), np.nan, "float32")
+    values[0, 16, ::5, 0] = np.arange(7)
+    arguments = np.full((1, 32, 32, 2), 5e3, "float32"), values, ~np.isnan(values), 1, mask[:, None]
+    expected = least_squares.reconstruct(*arguments, spacing=2e-4)
+    assert_close(poisson.reconstruct(*arguments, spacing=2e-4), expected)
+    pair = poisson.reconstruct(np.zeros((1, 1, 2, 2)), [[0, 10]], [[1, 99]], spacing=1e-6)
+    assert_close(pair, np.full((1, 1, 2, 1), 9.9))
 
 
 @pytest.mark.core
@@ -99,7 +126,7 @@ def test_second_derivatives():
         return np.sum(least_squares.reconstruct(**arrays, weights=moved) ** 2)
 
     slope = gradient(lambda w: ops.sum(poisson.reconstruct(**arrays, weights=w) ** 2))
-    _, curvature = value_and_gradient(lambda w: ops.sum(slope(w) * direction), weights)
+    _, curvature = value_and_gradient(lambda w: weighted_sum(slope(w), direction), weights)
     expected = (oracle(1e-4) - 2 * oracle(0) + oracle(-1e-4)) / 1e-8
     assert np.sum(curvature * direction) == pytest.approx(expected, rel=2e-3)
 
@@ -120,6 +147,8 @@ def test_defaults_and_short_forms():
     weights = np.reshape([1, 2, 3, 4], (4, 1, 1))
     turned = poisson.reconstruct(*first, np.inf, weights, mask, data_format="channels_first")
     assert_close(turned, np.moveaxis(expected, -1, 1))
+    masked = np.ma.array(np.nan_to_num(values), mask=~known)
+    assert_close(poisson.reconstruct(field, masked), poisson.reconstruct(field, values))
     assert poisson.reconstruct(field[:0]).shape == (0, 6, 7, 2)
 
 
@@ -144,6 +173,8 @@ def test_float64_and_a_tighter_tolerance():
         ({"weights": np.inf}, "`weights` must be finite"),
         ({"confidence": -1}, "`confidence` must be zero or more"),
         ({"values": np.nan}, "`values` must be finite where they have confidence"),
+        ({"values": 1j}, "`values` must hold real numbers"),
+        ({"values": keras.Input((3, 4, 2))}, "`values` must hold values"),
         ({"values": None}, "`confidence` needs `values`"),
         ({"field": np.full((1, 3, 4, 4), np.nan)}, "`field` must be finite"),
         ({"mask": np.ones((4, 3))}, r"`mask` must broadcast to the shape \(1, 3, 4, 2\)"),
@@ -219,7 +250,7 @@ def test_the_layer_takes_a_list_a_dict_or_names_and_keeps_float32():
     field, *others = inputs.values()
     layer = Reconstruct(dtype="mixed_float16")
     named = dict(zip(list(arrays)[1:], others, strict=True))
-    outputs = [layer(inputs), layer([field, *others]), layer(field, **named)]
+    outputs = [layer(inputs), layer([field, *others]), layer(field=field, **named)]
     assert {(x.shape, x.dtype) for x in outputs} == {((None, 3, 4, 2), "float32")}
     for u in keras.Model(inputs, outputs)(arrays):
         assert_close(u, expected)
@@ -274,3 +305,13 @@ def test_clone_on_batches_volumes_and_plain_masks():
     assert_close(poisson.clone(source, target, inside), expected)
     with pytest.raises(ValueError, match="both floats or both of one integer type"):
         poisson.clone(source.astype("uint8"), target, inside)
+    with pytest.raises(ValueError, match="`source` and `target` must be finite"):
+        poisson.clone(np.where(source > 2, np.nan, source), target, inside)
+    with pytest.raises(ValueError, match="`mask` must hold real numbers"):
+        poisson.clone(source, target, None)
+
+
+@pytest.mark.core
+def test_clone_clips_to_the_type_that_came():
+    source, target = np.uint16([[0, 60_000, 0]]), np.uint16([[50_000, 0, 50_000]])
+    assert to_numpy(poisson.clone(source, target, source)).tolist() == [[50_000, 65_535, 50_000]]

@@ -80,6 +80,14 @@ def test_the_papers_boundary_with_screening_is_a_solve_on_the_ring(kind, name, l
     assert_close(layer(x), expected[:, 2:-2, 2:-2])
 
 
+@each_method
+@pytest.mark.parametrize("name", ["integrate", "project"])
+@pytest.mark.parametrize("screening", [0.01, [1e-6]])
+def test_a_screening_that_is_tiny_beside_the_spacing_changes_nothing(name, screening, method):
+    solve = functools.partial(FUNCTIONS[name], noise(1, 24, 24, 2), method=method)
+    assert_close(solve(spacing=np.full(2, 1e-3), screening=screening), solve(spacing=1e-3))
+
+
 def test_a_unit_slope_rises_by_one_a_pixel_and_padding_alone_means_the_papers_boundary():
     slope = np.broadcast_to([1.0, 0.0], (1, 32, 32, 2))
     row = to_numpy(poisson.integrate(slope))[0, 7, :, 0]

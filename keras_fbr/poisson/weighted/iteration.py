@@ -11,7 +11,7 @@ from keras_fbr.backend import Tensor
 from keras_fbr.poisson.weighted import arrays
 from keras_fbr.poisson.weighted.arrays import along, cast, largest, over, total, xp
 from keras_fbr.poisson.weighted.multigrid import make_levels, v_cycle
-from keras_fbr.poisson.weighted.parts import LooseParts
+from keras_fbr.poisson.weighted.parts import Parts
 from keras_fbr.poisson.weighted.stencil import Stencil, differences, inflow
 
 # The largest weight is 1. Float64 resolves this range around it, and zero.
@@ -33,27 +33,38 @@ class Problem(NamedTuple):
 
 @backend.traced
 def minimize(problem: Problem, tolerance: float, max_iterations: int) -> tuple[Tensor, Tensor]:
-    """Return the minimum and whether all systems converged. One that did not is NaN."""
+    """Return the minimum and whether all systems converged. One that did not is NaN.
+
+    The minimum is stacked on its rounding error, which holds the slopes beside a large constant.
+    """
     with arrays.float64_allowed():
         field, weights = ([cast(x, xp.float64) for x in parts] for parts in problem[:2])
         values, confidence, source = (cast(x, xp.float64) for x in problem[2:])
-        weights, confidence = [_in_range(w) for w in weights], _in_range(confidence)
+        weights = [_floored(w) for w in weights]
+        confidence = xp.minimum(confidence, FIRMEST * xp.ones_like(confidence))
         whole, margin = _margin(weights)
-        parts = LooseParts(weights, confidence, whole)
+        parts = Parts(weights, confidence, whole)
+        source = parts.centre(source)
+
+        def pull(u: Tensor) -> Tensor:
+            return source + confidence * (values - u)
 
         # Starting at the firm values keeps their huge terms out of the residual.
         start = xp.where(confidence > 1, values, xp.zeros_like(values))
+        start = parts.level(start, pull(start))
         misfit = [f - d for f, d in zip(field, differences(start), strict=True)]
-        residual = parts.centre(source) + confidence * (values - start) + inflow(weights, misfit)
-        stencil = Stencil.of(weights, confidence + cast(parts.first_pixels, xp.float64))
+        residual = pull(start) + inflow(weights, misfit)
+        stencil = Stencil.of(weights, _floored(confidence) + cast(parts.first_pixels, xp.float64))
         change, failed = _conjugate_gradients(stencil, residual, tolerance * margin, max_iterations)
-        u = xp.where(confidence == FIRMEST, values, parts.centre(start + change))
-        return cast(xp.where(failed, math.nan * u, u), problem.values.dtype), ~ops.any(failed)
+        u = start + change
+        u = xp.where(confidence == FIRMEST, values, parts.level(u, pull(u)))
+        rounded = backend.barrier(cast(xp.where(failed, math.nan * u, u), problem.values.dtype))
+        rest = cast(u - cast(rounded, xp.float64), rounded.dtype)
+        return xp.stack([rounded, rest]), ~ops.any(failed)
 
 
-def _in_range(x: Tensor) -> Tensor:
-    one = xp.ones_like(x)
-    return xp.where(x > 0, xp.minimum(xp.maximum(x, WEAKEST * one), FIRMEST * one), x)
+def _floored(x: Tensor) -> Tensor:
+    return xp.where(x > 0, xp.maximum(x, WEAKEST * xp.ones_like(x)), x)
 
 
 def _margin(weights: list[Tensor]) -> tuple[Tensor, Tensor]:

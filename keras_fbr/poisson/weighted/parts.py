@@ -1,4 +1,4 @@
-"""The connected parts that no value anchors. Their constant is open, and is set by a zero mean."""
+"""The connected parts. The constant of each has a closed form, which iteration finds poorly."""
 
 import math
 from functools import reduce
@@ -11,7 +11,7 @@ from keras_fbr.poisson.weighted.arrays import gather, scatter, shape, total, win
 from keras_fbr.poisson.weighted.stencil import around, both_ways
 
 
-class LooseParts:
+class Parts:
     """`whole` marks the systems that are known to be one part, which need no search."""
 
     def __init__(self, weights: list[Tensor], confidence: Tensor, whole: Tensor) -> None:
@@ -20,13 +20,19 @@ class LooseParts:
         corners = window(pixels, *[slice(1)] * len(weights))
         self.all_whole = ops.all(whole)
         self.labels = _label(weights, xp.where(whole, corners, pixels), ~self.all_whole)
-        self.is_loose = self._totals(confidence) == 0
+        self.anchoring = self._totals(confidence)
+        self.is_loose = self.anchoring == 0
         self.sizes = self._totals(xp.ones_like(confidence))
         self.first_pixels = self.is_loose & (xp.reshape(self.labels, self.shape) == pixels)
 
     def centre(self, x: Tensor) -> Tensor:
-        """Subtract from each loose part its mean."""
+        """Subtract from each loose part, which no value anchors, its mean."""
         return xp.where(self.is_loose, x - self._totals(x) / self.sizes, x)
+
+    def level(self, u: Tensor, pull: Tensor) -> Tensor:
+        """Shift each part until the `pull` on `u` sums to zero, or a loose one until `u` does."""
+        excess = self._totals(xp.where(self.is_loose, -u, pull))
+        return u + excess / xp.where(self.is_loose, self.sizes, self.anchoring)
 
     def _totals(self, x: Tensor) -> Tensor:
         def by_label() -> Tensor:
