@@ -115,7 +115,7 @@ def with_gradient(function: TensorFunction, backward: TensorFunction, x: Tensor)
 
 def with_gradients(
     function: Callable[..., Tensor],
-    backward: Callable[[list[Tensor], Tensor, Tensor], list[Tensor]],
+    backward: Callable[..., list[Tensor]],
     inputs: list[Tensor],
 ) -> Tensor:
     """Return `function(*inputs)`, whose gradients are `backward(inputs, output, upstream)`.

@@ -59,9 +59,9 @@ def make_task(folder):
     mirrored = tuple(np.concatenate([array, array[:, :, ::-1]]) for array in train)
     networks = {
         "shallow U-Net": (partial(network, poolings=2), 0.003),
-        "with 7×7 depthwise": (partial(network, poolings=2, block=depthwise_block), 0.003),
+        "with 7×7 depthwise": (partial(network, poolings=2, block=depthwise_block), 0.009),
         "deep U-Net": (partial(network, poolings=4), 0.003),
-        "with GID": (partial(network, poolings=2, block=gid_block), 0.003),
+        "with GID": (partial(network, poolings=2, block=gid_block), 0.027),
     }
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
     return Task(mirrored, validation, test, networks, loss, mean_iou, steps=1000)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from keras_fbr.backend import TENSORFLOW, Tensor
 
@@ -21,7 +22,7 @@ def call_in_forms(
     """
     interface = {"api_implements": f"keras_fbr_{uuid.uuid4().hex}"}
 
-    def traced(function: Callable[..., Tensor], **attributes: str) -> Callable[..., Tensor]:
+    def traced(function: Callable[..., Tensor], **attributes: str) -> Any:
         def solve(*inputs: Tensor) -> Tensor:
             with tf.name_scope(SOLVE_SCOPE):
                 return function(*inputs)

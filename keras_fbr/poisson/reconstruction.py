@@ -69,7 +69,7 @@ def reconstruct(
     if values is None and confidence is not None:
         raise ValueError("`confidence` needs `values` to be confident of. Received: values=None")
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(math.nan)
+        values = np.ma.filled(values.astype(float), math.nan)
 
     def solve(field: Tensor) -> Tensor:
         rank = len(field.shape) - 2
@@ -84,10 +84,10 @@ def reconstruct(
             trust = ops.where(ops.isnan(known), pixels, trust)
         problem = _problem(
             _systems(field, rank),
-            *_systems(known),
-            *_systems(trust),
+            _systems(known)[0],
+            _systems(trust)[0],
             _systems(spread("weights", weights, 1.0, field), rank),
-            *_systems(spread("mask", mask, 1.0, pixels) != 0),
+            _systems(spread("mask", mask, 1.0, pixels) != 0)[0],
             Domain("neumann", 0, spacing).grid(rank, margin=0).spacing,
         )
         u = differentiable_minimum(problem, tolerance, max_iterations)[0]
