@@ -34,7 +34,7 @@ def surfaces(count, seed):
 
 def make_task():
     rivals = depth_rivals(lambda features, _: layers.Conv2D(1, 1)(features))
-    networks = {name: (network, 0.003) for name, network in rivals.items()}
+    networks = {name: (rivals[name], 0.001 if name == "large U-Net" else 0.009) for name in rivals}
     networks["ending in GIS"] = with_gis, 0.003
     splits = surfaces(1000, 0), surfaces(200, 1), surfaces(200, 2)
     return Task(*splits, networks, "mse", depth_errors, steps=1500)

@@ -34,8 +34,8 @@ class Task:
         schedule = keras.optimizers.schedules.CosineDecay(rate or usual_rate, steps)
         model.compile(keras.optimizers.Adam(schedule), self.loss)
         order = np.random.default_rng(seed).integers(len(self.train[0]), size=(steps, BATCH_SIZE))
-        batches = (tuple(array[batch] for array in self.train) for batch in order)
-        model.fit(batches, shuffle=False, verbose=0)
+        for batch in order:
+            model.train_on_batch(*(array[batch] for array in self.train))
         return model
 
     def evaluate(self, model, split):
