@@ -46,7 +46,8 @@ def make_task():
     networks = {name: (network, 0.003) for name, network in rivals.items()}
     networks["ending in Reconstruct"] = with_reconstruct, 0.01
     splits = scenes(1000, 0), scenes(200, 1), scenes(200, 2)
-    return Task(*splits, networks, "mae", depth_errors, steps=1000)
+    # Under an absolute error the rivals would stay at the nearest measurement, and learn nothing.
+    return Task(*splits, networks, "mse", depth_errors, steps=1000)
 
 
 if __name__ == "__main__":
