@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks.dense import best_rate
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -31,3 +33,33 @@ def test_example_draws_its_picture(line, picture, printed, tmp_path, monkeypatch
     assert re.search(printed, capsys.readouterr().out)
     with Image.open(picture) as image:
         assert np.asarray(image).std() > 10
+
+
+@pytest.mark.parametrize(
+    ("line", "printed"),
+    [
+        ("normals", r"ending in GIS: 5,136 weights, RMSE \d"),
+        ("completion", r"ending in Reconstruct: 5,444 weights, RMSE 0\.\d"),
+        ("saliency .", r"with GID: 98,433 weights, IoU % \d"),
+    ],
+    ids=["normals", "completion", "saliency"],
+)
+def test_dense_example_draws_its_picture(line, printed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for folder, suffix in {"images": "jpg", "masks": "png"}.items():
+        Path(folder).mkdir()
+        for number in range(5):
+            Image.radial_gradient("L").save(f"{folder}/{number}.{suffix}")
+    monkeypatch.setattr(sys, "argv", [*line.split(), "a.png", "--steps", "1"])
+    runpy.run_path(str(EXAMPLES / "dense" / f"{sys.argv[0]}.py"), run_name="__main__")
+    assert re.search(printed, capsys.readouterr().out)
+    with Image.open("a.png") as image:
+        assert np.asarray(image).std() > 10
+
+
+def test_the_dense_benchmark_climbs_to_the_best_rate():
+    def run(name, sign):
+        return lambda rate: {"validation": {name: sign * abs(np.log(rate / 0.027))}}
+
+    assert best_rate(run("RMSE", 1), 0.001) == pytest.approx(0.027)
+    assert best_rate(run("IoU %", -1), 0.243) == pytest.approx(0.027)
