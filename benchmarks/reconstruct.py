@@ -20,7 +20,7 @@ from benchmarks.timing import median_times, print_header, print_row
 from keras_fbr import poisson
 
 ERROR = 1e-3
-TOLERANCES = [0.5, *10 ** -np.arange(0.5, 10, 0.5)]
+TOLERANCES = [0.5, *(10 ** (-half / 2) for half in range(1, 20))]
 # Autodiff keeps several maps of every iteration. Past this it needs gigabytes.
 MOST_STORED_PIXELS = 1e8
 

@@ -124,17 +124,20 @@ def with_gradients(
     """
     if JAX:
         custom = jax.custom_vjp(function)
-        custom.defvjp(
-            lambda *inputs: (y := custom(*inputs), (inputs, y)),
-            lambda saved, upstream: tuple(backward(*saved, upstream)),
-        )
+
+        def forward(*inputs: Tensor) -> tuple[Tensor, tuple]:
+            y = custom(*inputs)
+            return y, (inputs, y)
+
+        custom.defvjp(forward, lambda saved, upstream: tuple(backward(*saved, upstream)))
         return custom(*inputs)
     if TORCH:
 
         class Custom(torch.autograd.Function):
             @staticmethod
             def forward(context: Any, *inputs: Tensor) -> Tensor:
-                context.save_for_backward(*inputs, y := function(*inputs))
+                y = function(*inputs)
+                context.save_for_backward(*inputs, y)
                 return y
 
             @staticmethod
