@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_fbr.experiments.images import decode
+from keras_fbr.data.pixels import PixelRule
 from keras_fbr.experiments.sample import EUROSAT, FASHION
 
 FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
@@ -42,7 +42,7 @@ def fashion(folder):
 def eurosat(folder):
     paths = sorted(folder.glob("*/*.jpg"))
     names, labels = np.unique([path.parent.name for path in paths], return_inverse=True)
-    pairs = np.stack([decode(path, (32, 32, 3)) for path in paths]), labels.astype("uint8")
+    pairs = np.stack([PixelRule((32, 32, 3)).read(path) for path in paths]), labels.astype("uint8")
     splits = {"train": (pairs, 0, 50), "val": (pairs, 50, 70), "test": (pairs, 70, 130)}
     return EUROSAT, take(splits) | {"class_names": names}
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-DATA_HELP = "a folder of class folders, an .npz file or a TFDS name"
-INSPECTED_IMAGES = 32
+DATA_HELP = "a folder or zip of class folders, a CSV file of labels, an .npz file or a TFDS name"
+SIZE_HELP = "a side or HEIGHTxWIDTH (default: the images' own up to 128, otherwise 64)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,14 +27,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("keras-fbr:", *str(error).split(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("keras-fbr: interrupted. `compare` resumes if you run it again.", file=sys.stderr)
+        print("keras-fbr: interrupted. `train` and `compare` resume if run again.", file=sys.stderr)
         return 130
     return 0
 
 
 def _parser() -> _Parser:
     parser = _Parser(
-        prog="keras-fbr", description="Filter bank regularization and Green's function layers."
+        prog="keras-fbr", description="Train image models on little data, and see what helps."
     )
     commands = parser.add_subparsers(required=True)
 
@@ -42,6 +42,28 @@ def _parser() -> _Parser:
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(command=function)
         return subparser
+
+    add = command(
+        "train", _train, "Train a classifier on your images, ready to serve."
+    ).add_argument
+    add("data", metavar="DATA", help=DATA_HELP)
+    add("--epochs", type=_count, metavar="N", help="(default: 600, and fewer above 1,000 images)")
+    add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
+    add(
+        "--flips",
+        choices=("auto", "none", "mirror", "all"),
+        default="auto",
+        help="what leaves an image's class unchanged (default: judged from the images)",
+    )
+    add("--seed", type=int, default=0, help="of the starting weights and batches (default: 0)")
+    add("--out", type=Path, help="output folder, to fill or resume (default: keras-fbr-train-*)")
+
+    add = command(
+        "predict", _predict, "Classify images, and write the answers as CSV."
+    ).add_argument
+    add("folder", metavar="FOLDER", help="the output folder of `train`")
+    add("images", metavar="IMAGES", nargs="+", help="image files, or folders or zips of them")
+    add("--out", type=Path, metavar="FILE", help="a new CSV file (default: standard output)")
 
     add = command("demo", _demo, "Train, compare, export and serve a small model.").add_argument
     add("--data", help=f"{DATA_HELP} (default: a built-in sample of EuroSAT)")
@@ -60,13 +82,8 @@ def _parser() -> _Parser:
         help="some of none, l2, prior, gid, default, default+init, fbr, l1, l2+init, orthogonality "
         "and recommended (default: the first four, where they fit)",
     )
-    add(
-        "--image-size",
-        type=_size,
-        metavar="SIZE",
-        help="a side or HEIGHTxWIDTH (default: the images' own up to 128, otherwise 64)",
-    )
-    add("--channels", type=int, choices=(1, 3), help="(default: 3 for a folder, else the data's)")
+    add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
+    add("--channels", type=int, choices=(1, 3), help="(default: the data's, but 3 for grey files)")
     add("--images-per-class", type=_count, metavar="N", help="train on at most N of each class")
     add("--epochs", type=_count, help="epochs a run (default: 30)")
     add("--seeds", type=_count, help="runs of each arm at its tuned strength (default: 3)")
@@ -78,12 +95,27 @@ def _parser() -> _Parser:
 
     add = command("inspect", _inspect, "Report on a saved model's kernels.").add_argument
     add("model", type=_model_file, metavar="MODEL.keras")
-    add("--images", metavar="DATA", help=f"also look at feature maps, on {DATA_HELP}")
-    add(
-        "--pixel-max", type=_count, default=1, metavar="N", help="the model takes 0..N (default: 1)"
-    )
+    add("--images", metavar="DATA", help="also look at feature maps, on a folder of images or DATA")
+    add("--pixel-max", type=_count, metavar="N", help="the model takes 0..N (default: 1)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-inspect)")
     return parser
+
+
+def _train(**options: Any) -> None:
+    from keras_fbr import train
+
+    train(**options)
+
+
+def _predict(folder: str, images: list[str], out: Path | None) -> None:
+    from keras_fbr.classifier.prediction import predict, to_csv
+
+    if out and (os.path.lexists(out) or not out.parent.is_dir()):
+        raise ValueError(f"--out must be a new file in a folder that exists. Received: '{out}'")
+    text = to_csv(predict(folder, images))
+    # Excel takes a file for UTF-8 only if it starts with a byte order mark.
+    content = text.encode("utf-8-sig" if out and not text.isascii() else "utf-8", "surrogateescape")
+    (out.write_bytes if out else sys.stdout.buffer.write)(content)
 
 
 def _demo(data: str | None, out: Path | None, epochs: int, seeds: int) -> None:
@@ -93,7 +125,8 @@ def _demo(data: str | None, out: Path | None, epochs: int, seeds: int) -> None:
 
 
 def _compare(**options: Any) -> None:
-    from keras_fbr.experiments import compare, recipe
+    from keras_fbr.experiments import compare
+    from keras_fbr.runs import recipe
 
     settings = {k: options.pop(k) for k in options.keys() & vars(recipe.Recipe())}
     if augment := settings.get("augment"):
@@ -101,14 +134,13 @@ def _compare(**options: Any) -> None:
     compare(recipe=recipe.Recipe(**settings), **options)
 
 
-def _inspect(model: Path, images: str | None, pixel_max: int, out: Path | None) -> None:
-    from keras_fbr.experiments.data import images_for_model
-    from keras_fbr.inspection import inspect_model, load_model
+def _inspect(model: Path, images: str | None, pixel_max: int | None, out: Path | None) -> None:
+    from keras_fbr.inspection import images_for_model, inspect_model, load_model
 
     if out and out.exists() and (not out.is_dir() or any(out.glob("*.png"))):
         raise ValueError(f"'{out}' is a file or holds pictures already. Choose another --out.")
     loaded = load_model(model)
-    pixels = pixel_max * images_for_model(images, loaded, INSPECTED_IMAGES) if images else None
+    pixels = images_for_model(images, loaded, pixel_max) if images else None
     inspect_model(loaded, pixels, out or _unused_folder("keras-fbr-inspect"))
 
 

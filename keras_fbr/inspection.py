@@ -1,6 +1,7 @@
 """`keras-fbr inspect`: the report and the pictures of a saved model."""
 
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -9,7 +10,15 @@ import numpy as np
 from keras_fbr import plots
 from keras_fbr.analysis import report
 from keras_fbr.analysis.matching import measuring_fbr
+from keras_fbr.classifier.network import RANGE_LAYER
+from keras_fbr.data.files import list_files
+from keras_fbr.data.loading import read_all
+from keras_fbr.data.opening import holds_files, open_source
+from keras_fbr.data.pixels import to_unit_range
+from keras_fbr.data.survey import choose_rule
 from keras_fbr.kernels import spatial_kernels
+
+INSPECTED_IMAGES = 32
 
 
 def inspect_model(model: keras.Model, images: np.ndarray | None, out: Path) -> None:
@@ -34,6 +43,36 @@ def inspect_model(model: keras.Model, images: np.ndarray | None, out: Path) -> N
     for name, figure in figures.items():
         figure.savefig(out / name, dpi=120)
         print(f"Wrote {out / name}")
+
+
+def images_for_model(data: str, model: keras.Model, pixel_max: int | None) -> np.ndarray:
+    """Return a few images, spread over `data`, at a model's input size and scale."""
+    taken = getattr(model, "input_shape", None) or (None, None, None, None)
+    if len(taken) != 4:
+        raise ValueError(
+            "To be shown images, a model must take (batch, height, width, channels). "
+            f"'{model.name}' takes {taken}."
+        )
+    if holds_files(path := Path(data).expanduser()):
+        found = [file.image for file in list_files(path) if file.is_image]
+        images, channels = found[:: 1 + len(found) // (INSPECTED_IMAGES + 1)], 3
+    else:
+        source = open_source(data)
+        spread = np.linspace(0, len(source.labels["train"]) - 1, INSPECTED_IMAGES).astype(int)
+        images, channels = list(source.read("train", np.unique(spread))), source.channels
+    rule = choose_rule(images, None, taken[3], channels, eight_bit=False)
+    rule = replace(
+        rule, shape=(taken[1] or rule.shape[0], taken[2] or rule.shape[1], rule.shape[2])
+    )
+    low, high = 0.0, float(pixel_max or 1)
+    if pixel_max is None and RANGE_LAYER in [layer.name for layer in model.layers]:
+        scaling = model.get_layer(RANGE_LAYER)  # A model of `train` knows its own range.
+        low, high = -scaling.offset / scaling.scale, (1 - scaling.offset) / scaling.scale
+        rule = rule if rule.dtype == "uint8" else replace(rule, range=(low, high))
+    pixels = [x for x in read_all(images, rule) if not isinstance(x, Exception)]
+    if not pixels:
+        raise ValueError(f"`--images` must hold an image that can be read. Found none in '{data}'.")
+    return low + (high - low) * to_unit_range(np.stack(pixels))
 
 
 def load_model(path: Path) -> keras.Model:

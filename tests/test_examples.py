@@ -5,11 +5,13 @@ import runpy
 import sys
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from PIL import Image
 
 from benchmarks.dense import best_rate
+from examples.dense.networks import LargeDepthwise
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -55,6 +57,12 @@ def test_dense_example_draws_its_picture(line, printed, tmp_path, monkeypatch, c
     assert re.search(printed, capsys.readouterr().out)
     with Image.open("a.png") as image:
         assert np.asarray(image).std() > 10
+
+
+def test_the_large_depthwise_rival_is_a_depthwise_convolution():
+    x = np.random.default_rng(0).normal(size=(2, 9, 9, 3)).astype("float32")
+    layer = LargeDepthwise(5, padding="same")
+    np.testing.assert_allclose(layer(x), keras.layers.DepthwiseConv2D.call(layer, x), atol=1e-5)
 
 
 def test_the_dense_benchmark_climbs_to_the_best_rate():

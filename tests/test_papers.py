@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -11,8 +12,9 @@ from scipy import signal
 from benchmarks.papers import defaults, fbr, gcn, gid, tables
 from benchmarks.papers.__main__ import EXPERIMENTS, main, run
 from keras_fbr import GID, banks
-from keras_fbr.experiments import training
-from keras_fbr.experiments.training import Run
+from keras_fbr.data import Split
+from keras_fbr.runs import training
+from keras_fbr.runs.training import Run
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +104,14 @@ def test_iterations_count_to_the_first_validation_at_the_target():
     assert list(cells.values())[:3] == ["never / 250", "", ""]
 
 
+def test_top5_counts_labels_among_the_five_largest_logits():
+    test = Split(np.zeros((8, 1, 1, 1), "uint8"), np.arange(8), [])
+    dense = keras.layers.Dense(8, bias_initializer=keras.initializers.Constant(np.arange(8)))
+    model = keras.Sequential([keras.layers.Flatten(), dense])
+    runner = mock.Mock(data=mock.Mock(test=test), recipe=fbr.RECIPE, trained_model=lambda *_: model)
+    assert tables.top5_cell(runner, None, [None]) == {"test top-5 %": "62.50"}
+
+
 def test_figure3_stops_at_its_target_and_never_scores_test_images(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(gid, "VALIDATE_EVERY", 10)
     monkeypatch.delattr(training, "score")
@@ -164,7 +174,8 @@ def test_a_table_resumes_scores_on_request_and_refuses_other_settings(monkeypatc
     main([*line.split(), "--test"])
     after = table(capsys.readouterr().out)["none"]
     assert before.items() < after.items()
-    assert 0 <= float(after["test %"]) <= 100
+    (stored,) = Path("keras-fbr-table3-small").glob("none/runs/*/*.test.json")
+    assert after["test %"] == f"{100 * np.mean(json.loads(stored.read_text())['correct']):.2f}"
 
     for change, message in [("--epochs 2", "epochs was 1, is 2"), ("--rows l3", "'l2-0.001'")]:
         with pytest.raises(SystemExit):

@@ -10,9 +10,10 @@ from scipy import fft
 
 from benchmarks.prior import __main__ as suite
 from benchmarks.prior import arms, networks, search, tasks
-from keras_fbr.experiments import building, training
-from keras_fbr.experiments.data import load_data
+from keras_fbr.data import load_data
+from keras_fbr.experiments import building
 from keras_fbr.experiments.sample import EUROSAT
+from keras_fbr.runs import training
 from tests.prior.cases import bases
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.data import load
 from benchmarks.papers import defaults, fbr, gid, tables
 from benchmarks.papers.experiment import Experiment
 from benchmarks.timing import print_header, print_row
 from keras_fbr.arguments import check_choice, check_integer
-from keras_fbr.experiments import report
-from keras_fbr.experiments.data import load_data
-from keras_fbr.experiments.progress import RunProgress, expected_retracing
+from keras_fbr.experiments.display import plot_curves
+from keras_fbr.progress import RunCount
 
 PAPERS = fbr.table1, fbr.table2, fbr.table3, fbr.table4, fbr.vgg, fbr.imagenet, gid.figure3
 # These have one size, which fits 2 cores.
@@ -49,24 +49,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def run(experiment: Experiment, source: str, out: Path, seeds: int, test: bool) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
-    data = load_data(source, scratch=out.parent, **experiment.data)
-    report.print_data(data)
-    runners = {row.name: experiment.runner(row, data, out) for row in experiment.rows}
-    steps = experiment.recipe.steps_per_epoch(len(data.train)) * experiment.epochs
-    progress = RunProgress(sum(runner.trials + seeds - 1 for runner, _ in runners.values()), steps)
-    with expected_retracing():
-        runs = {
-            name: [max(runner.search(arm, progress), key=lambda run: run.merit)]
-            for name, (runner, arm) in runners.items()
-        }
-        for seed in range(1, seeds):  # Outermost, so that a whole table comes early.
-            for name, (runner, arm) in runners.items():
-                runs[name].append(runner.train(arm, runs[name][0].strength, seed, progress))
-        scores = {
-            name: [runner.score(arm, run) for run in runs[name]]
-            for name, (runner, arm) in runners.items()
-            if test
-        }
+    data = load(source, scratch=out.parent, **experiment.data)
+    print(data)
+    runners = {row.name: experiment.runner(row, data, out, seeds) for row in experiment.rows}
+    count = RunCount(sum(runner.run_count(arm) for runner, arm in runners.values()))
+    runs = {name: runner.run(arm, count)[1] for name, (runner, arm) in runners.items()}
+    scores = {
+        name: [runner.score(arm, run) for run in runs[name]]
+        for name, (runner, arm) in runners.items()
+        if test
+    }
 
     first = experiment.rows[0].name
     for row in experiment.rows:
@@ -74,13 +66,15 @@ def run(experiment: Experiment, source: str, out: Path, seeds: int, test: bool) 
         cells["tuned strength"] = f"{runs[row.name][0].strength or ''}"
         cells |= tables.validation_cells(experiment, runs[row.name], runs[first])
         if test:
-            cells |= tables.score_cells(experiment, scores[row.name], scores[first])
+            cells |= tables.score_cells(scores[row.name], scores[first])
+        if test and experiment.top5:
+            cells |= tables.top5_cell(*runners[row.name], runs[row.name])
         cells["s a run"] = f"{np.mean([run.seconds for run in runs[row.name]]):.0f}"
         if row.name == first:
             print_header(*cells)
         print_row(cells.values())
 
-    figure = report.plot_curves(runs, steps=experiment.recipe.validate_every)
+    figure = plot_curves(runs, steps=experiment.recipe.validate_every)
     if experiment.target:
         figure.axes[0].axhline(experiment.target, color="0.5", lw=0.5)
         figure.axes[0].set_ylim(0.85, 1)

@@ -7,10 +7,11 @@ from typing import Any
 
 import keras
 
+from keras_fbr.data import Data
 from keras_fbr.experiments import Arm, Recipe
-from keras_fbr.experiments.data import Data
-from keras_fbr.experiments.output import OutputFolder
 from keras_fbr.experiments.runner import Runner
+from keras_fbr.experiments.settings import claim
+from keras_fbr.runs.store import Store
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Experiment:
     """Rows and how to train them.
 
     Attributes:
-        data: Keywords for `load_data`.
+        data: Keywords for `benchmarks.data.load`.
         target: A validation accuracy. The table then counts the iterations to it.
         scored_at: The epoch whose accuracy the table then shows, since runs differ in length.
         top5: Whether the test scores include top-5 accuracy.
@@ -55,11 +56,11 @@ class Experiment:
     top5: bool = False
     trials: int = 4
 
-    def runner(self, row: Row, data: Data, out: Path) -> tuple[Runner, Arm]:
+    def runner(self, row: Row, data: Data, out: Path, seeds: int) -> tuple[Runner, Arm]:
         """Give a row a folder of its own, so that rows and seeds can be added at any time."""
         arm = row.arm or Arm(row.name, lambda new_model, _: new_model(**row.options))
-        recipe, folder = replace(self.recipe, **row.recipe), OutputFolder(out / row.name)
+        recipe, store = replace(self.recipe, **row.recipe), Store(out / row.name)
         trials = self.trials if arm.strength else 1
-        runner = Runner(row.model, data, recipe, {row.name: arm}, self.epochs, 1, trials, folder)
-        folder.claim(runner.settings())
+        runner = Runner(row.model, data, recipe, self.epochs, seeds, trials, store)
+        claim(store, runner.settings([arm]))
         return runner, arm

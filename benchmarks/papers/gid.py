@@ -11,8 +11,8 @@ from keras.initializers import Orthogonal
 from benchmarks.papers.experiment import Experiment, Row
 from keras_fbr import GID
 from keras_fbr.experiments import Arm, Recipe
-from keras_fbr.experiments.training import reaches
 from keras_fbr.models import inception
+from keras_fbr.runs.training import reaches
 
 TARGET, RATE, VALIDATE_EVERY = 0.97, 1e-4, 250
 EPOCHS = 20_000 // VALIDATE_EVERY

@@ -5,9 +5,11 @@ import statistics
 import numpy as np
 
 from benchmarks.papers.experiment import Experiment
-from keras_fbr.experiments.report import points
+from keras_fbr.experiments import Arm
+from keras_fbr.experiments.display import points
 from keras_fbr.experiments.results import paired_difference
-from keras_fbr.experiments.training import Run, Score, reaches
+from keras_fbr.experiments.runner import Runner
+from keras_fbr.runs.training import Run, Score, outputs, reaches
 
 # The GID paper smooths its curve and does not say how. We average the last validations.
 SMOOTHED = 8
@@ -37,17 +39,21 @@ def validation_cells(experiment: Experiment, runs: list[Run], first: list[Run]) 
     return cells
 
 
-def score_cells(experiment: Experiment, scores: list[Score], first: list[Score]) -> dict[str, str]:
+def score_cells(scores: list[Score], first: list[Score]) -> dict[str, str]:
     correct, reference = (np.array([score.correct for score in row]) for row in (scores, first))
     difference = paired_difference(correct, reference)
-    cells = {
+    return {
         "test %": _spread(correct.mean(axis=1).tolist()),
         "vs first row (95% interval)": "" if scores is first else points(difference),
         "test loss": f"{np.array([score.loss for score in scores], float).mean():.3f}",
     }
-    if experiment.top5:
-        cells["test top-5 %"] = _spread([score.top5_accuracy for score in scores])
-    return cells
+
+
+def top5_cell(runner: Runner, arm: Arm, runs: list[Run]) -> dict[str, str]:
+    test, size = runner.data.test, runner.recipe.batch_size
+    logits = (outputs(runner.trained_model(arm, run), test, size) for run in runs)
+    hits = [(np.argsort(-x)[:, :5] == test.labels[:, None]).any(axis=1).mean() for x in logits]
+    return {"test top-5 %": _spread(list(map(float, hits)))}
 
 
 def iterations(experiment: Experiment, run: Run) -> int:

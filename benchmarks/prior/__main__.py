@@ -4,15 +4,16 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.data import load
 from benchmarks.prior import search, tables
 from benchmarks.prior.arms import ARMS
 from benchmarks.prior.tasks import SUITE, TASKS, Task
+from keras_fbr.data import Data
 from keras_fbr.experiments import Arm
-from keras_fbr.experiments.data import Data, load_data
-from keras_fbr.experiments.output import OutputFolder
-from keras_fbr.experiments.progress import RunProgress, console, expected_retracing
 from keras_fbr.experiments.runner import Runner
-from keras_fbr.experiments.training import Run
+from keras_fbr.progress import RunCount, console
+from keras_fbr.runs.store import Store
+from keras_fbr.runs.training import Run
 
 VALIDATION_IMAGES = 3000
 USUAL_RATE = 1e-3
@@ -32,17 +33,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
     results: dict[str, dict[str, tables.Result]] = {}
     for name in options.tasks:
         task = TASKS[name]
-        data = load_data(
+        data = load(
             options.data / task.source,
             image_size=task.side,
             images_per_class=task.per_class,
             validation_images=VALIDATION_IMAGES,
         )
-        with expected_retracing():
-            results[name] = {
-                arm: measure(task, data, ARMS[arm], options.out / name, options.seeds, options.test)
-                for arm in options.arms or task.arms
-            }
+        results[name] = {
+            arm: measure(task, data, ARMS[arm], options.out / name, options.seeds, options.test)
+            for arm in options.arms or task.arms
+        }
     tables.print_tables(results)
 
 
@@ -51,14 +51,14 @@ def measure(task: Task, data: Data, arm: Arm, out: Path, seeds: int, test: bool)
     function = task.model_function(data)
 
     def runner(rate: float) -> Runner:
-        folder = OutputFolder(out / f"{arm.name}-rate-{rate:g}")
-        folder.claim({"data": data.digest[:16], "steps": task.steps})
-        return Runner(function, data, task.recipe(rate), {arm.name: arm}, 1, 1, 1, folder)
+        store = Store(out / f"{arm.name}-rate-{rate:g}")
+        store.claim({"data": data.digest[:16], "steps": task.steps})
+        return Runner(function, data, task.recipe(rate), 1, 1, 1, store)
 
     def train(rate: float, strength: float | None, seed: int = 0) -> Run:
         console.print(f"{out.name}, rate {rate:g}", end=" ")
         # A search does not know how many runs it will take.
-        return runner(rate).train(arm, strength, seed, RunProgress(1, task.steps))
+        return runner(rate).train(arm, strength, seed, RunCount(1))
 
     rate, strength = USUAL_RATE, arm.strength and task.strength
     if task.tuned:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 
-from keras_fbr.experiments.training import Run
+from keras_fbr.runs.training import Run
 
 FIRST_RATE, RATE_STEP, STRENGTH_STEP = 3e-3, 3, 5
 Point = tuple[float, float | None]

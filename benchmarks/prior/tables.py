@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.prior.tasks import HELD_OUT
 from benchmarks.timing import print_header, print_row
-from keras_fbr.experiments.report import points
+from keras_fbr.experiments.display import points
 from keras_fbr.experiments.results import paired_difference
-from keras_fbr.experiments.training import Run, Score
+from keras_fbr.runs.training import Run, Score
 
 
 @dataclasses.dataclass(frozen=True)

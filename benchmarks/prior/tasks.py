@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 from benchmarks.prior import networks
+from keras_fbr.data import Data
 from keras_fbr.experiments import Recipe, shift_and_flip, small_cnn
-from keras_fbr.experiments.data import Data
 from keras_fbr.models import baseline_cnn
 
 

@@ -1,5 +1,7 @@
 """The rivals in a comparison."""
 
+import contextlib
+import io
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -7,14 +9,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import keras
-from keras.regularizers import L1, L2, Regularizer
 
+import keras_fbr
 from keras_fbr.arguments import check_choice
-from keras_fbr.attach import regularize
-from keras_fbr.prior import with_prior
-from keras_fbr.regularizers import FBR, Combined, Orthogonality
-
-PULL_PER_DECAY = 3
+from keras_fbr.attach.selection import lost_on_saving
+from keras_fbr.kernels import find_kernels
 
 
 class NewModel(Protocol):
@@ -69,66 +68,51 @@ class Arm:
             )
 
 
-def _penalized(
-    name: str,
-    penalty: Callable[[float], Regularizer | None],
-    start: float | None,
-    spelling: str,
-    *,
-    initialize: bool = False,
-    gid: bool = False,
-) -> Arm:
-    """Return an arm that puts a penalty on every spatial convolution."""
+def _written(name: str, code: str, strength: float | None = None, gid: bool = False) -> Arm:
+    """Return an arm that runs the very line that it prints."""
 
-    def build(new_model: NewModel, strength: float) -> keras.Model:
+    def build(new_model: NewModel, strength: float | None) -> keras.Model:
         model = new_model(gid=True) if gid else new_model()
-        # Runs are restored through `build`, so a penalty that saving would lose is no loss here.
-        regularize(model, penalty(strength), None, initialize, allow_unsaved=True, verbose=False)
-        if not gid and not model.losses:
+        names = {"keras": keras, "keras_fbr": keras_fbr, "model": model, "images": new_model.images}
+        with contextlib.redirect_stdout(io.StringIO()):
+            exec(fill_in(code, strength, model), names)
+        if not gid and not names["model"].losses:
             raise ValueError(
                 f"The arm '{name}' would change nothing, since every convolution larger than 1×1 "
                 "is frozen. Unfreeze some."
             )
-        return model
+        return names["model"]
 
-    arguments = ", ".join(filter(None, ["model", spelling, "initialize=True" * initialize]))
-    code = f"keras_fbr.regularize({arguments}{{unsaved}})"
-    return Arm(name, build, start, "model = {model}(input_shape, classes, gid=True); " * gid + code)
+    return Arm(name, build, strength, code)
 
 
-_L2 = (L2, 1e-2, "keras.regularizers.L2({strength})")
+def fill_in(code: str, strength: float | None, model: keras.Model) -> str:
+    """`regularize` refuses a penalty that saving would lose, as most subclassed models' is."""
+    unsaved = any(kernel.is_spatial and lost_on_saving(kernel) for kernel in find_kernels(model))
+    code = code.replace("{strength}", f"{strength or 0:g}")
+    return code.replace("{unsaved}", ", allow_unsaved=True" * unsaved)
+
+
+def _regularize(*arguments: str) -> str:
+    return f"keras_fbr.regularize({', '.join(['model', *arguments])}{{unsaved}})"
+
+
+_L2, _START = "keras.regularizers.L2({strength})", "initialize=True"
+_PULL = 'keras_fbr.FBR(3 * {strength}, bank="gaussian", match="scaled")'
 STANDARD_ARMS = {
     arm.name: arm
     for arm in [
         Arm("none", lambda new_model, _: new_model()),
-        Arm(
-            "prior",
-            lambda new_model, _: with_prior(new_model(), new_model.images, verbose=False),
-            code="model = keras_fbr.with_prior(model, images)",
-        ),
-        _penalized("l1", L1, 1e-3, "keras.regularizers.L1({strength})"),
-        _penalized("l2", *_L2),
-        _penalized("orthogonality", Orthogonality, 1e-2, "keras_fbr.Orthogonality({strength})"),
-        _penalized(
-            "fbr",
-            lambda strength: FBR(strength, orthogonality=1e-2),
-            1e-3,
-            "keras_fbr.FBR({strength}, orthogonality=0.01)",
-        ),
-        _penalized("l2+init", *_L2, initialize=True),
-        _penalized(
-            "recommended",
-            lambda strength: Combined(
-                FBR(PULL_PER_DECAY * strength, bank="gaussian", match="scaled"), L2(strength)
-            ),
-            1e-2,
-            f"keras_fbr.Combined(keras_fbr.FBR({PULL_PER_DECAY} * {{strength}}, "
-            'bank="gaussian", match="scaled"), keras.regularizers.L2({strength}))',
-            initialize=True,
-        ),
-        _penalized("gid", *_L2, gid=True),
-        _penalized("default", lambda _: None, None, ""),
-        _penalized("default+init", lambda _: None, None, "", initialize=True),
+        _written("prior", "model = keras_fbr.with_prior(model, images)"),
+        _written("l1", _regularize("keras.regularizers.L1({strength})"), 1e-3),
+        _written("l2", _regularize(_L2), 1e-2),
+        _written("orthogonality", _regularize("keras_fbr.Orthogonality({strength})"), 1e-2),
+        _written("fbr", _regularize("keras_fbr.FBR({strength}, orthogonality=0.01)"), 1e-3),
+        _written("l2+init", _regularize(_L2, _START), 1e-2),
+        _written("recommended", _regularize(f"keras_fbr.Combined({_PULL}, {_L2})", _START), 1e-2),
+        _written("gid", _regularize(_L2), 1e-2, gid=True),
+        _written("default", _regularize()),
+        _written("default+init", _regularize(_START)),
     ]
 }
 

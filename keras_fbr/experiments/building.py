@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.data.loading import Data, Pixels
 from keras_fbr.experiments.arms import Arm
-from keras_fbr.experiments.data import Data, Pixels
 from keras_fbr.freshness import initializer_slots
 
 ModelFunction = Callable[..., keras.Model]
@@ -18,15 +18,6 @@ ModelFunction = Callable[..., keras.Model]
 
 def offers_gid(function: ModelFunction) -> bool:
     return "gid" in inspect.signature(function).parameters
-
-
-def spelling(function: ModelFunction) -> str:
-    """Return what to call the function in a line of code."""
-    name = getattr(function, "__name__", "")
-    if not name.isidentifier():
-        return "make_model"
-    package, *modules = str(function.__module__).split(".")
-    return f"keras_fbr.{modules[0]}.{name}" if package == "keras_fbr" else name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +30,7 @@ class Maker:
 
     @property
     def images(self) -> Pixels:
-        return Pixels(self.data.train.images)
+        return self.data.train.pixels
 
     def __call__(self, **options: Any) -> keras.Model:
         return new_model(self.function, self.data, self.seed, **options)

@@ -2,29 +2,30 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
+import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
 from keras_fbr import models
 from keras_fbr.arguments import check_choice, check_integer
-from keras_fbr.experiments import report
+from keras_fbr.data import load_data
+from keras_fbr.data.opening import DataLike
+from keras_fbr.data.pixels import RESIZE_RULE
+from keras_fbr.experiments import display
 from keras_fbr.experiments.arms import STANDARD_ARMS, Arm, choose_arms, default_arms
-from keras_fbr.experiments.building import Maker, ModelFunction, new_model, offers_gid
-from keras_fbr.experiments.data import load_data
-from keras_fbr.experiments.images import RESIZE_RULE
-from keras_fbr.experiments.output import FORMAT_VERSION, OutputFolder
-from keras_fbr.experiments.progress import console
-from keras_fbr.experiments.recipe import Recipe
-from keras_fbr.experiments.results import ArmResult
+from keras_fbr.experiments.building import Maker, ModelFunction, offers_gid
+from keras_fbr.experiments.pasting import lines_to_paste
+from keras_fbr.experiments.results import REFERENCE, ArmResult, Difference, paired_difference
 from keras_fbr.experiments.runner import Runner
-from keras_fbr.experiments.settings import describe_outputs, loads_safely
+from keras_fbr.experiments.settings import ARMS, claim, describe_outputs, loads_safely
 from keras_fbr.experiments.small_cnn import small_cnn
-from keras_fbr.experiments.sources import DataLike
-from keras_fbr.experiments.sources.folder import OUTPUT_PREFIX
 from keras_fbr.prior.conversion import slow_norms
+from keras_fbr.progress import RunCount, console
+from keras_fbr.runs.recipe import Recipe
+from keras_fbr.runs.store import FORMAT_VERSION, Store, output_path
 
 MODELS = {"small_cnn": small_cnn} | {name: getattr(models, name) for name in models.__all__}
 MOST_TRIALS = 12  # Beyond this, strengths of three digits would repeat.
@@ -36,6 +37,8 @@ class Comparison:
     Attributes:
         arms: Each arm's `ArmResult`, by name.
         best: The `ArmResult` with the best mean validation accuracy; loss breaks a tie.
+        reference: The name of the arm that each `difference` is from.
+        leads: The best arm's `Difference` from each other arm, on the test images.
         data: The splits, class names and input shape.
         out: The folder that holds the files.
 
@@ -47,25 +50,52 @@ class Comparison:
     ```
     """
 
-    def __init__(self, runner: Runner, arms: dict[str, ArmResult]) -> None:
-        self._runner, self.arms = runner, arms
+    def __init__(
+        self, runner: Runner, arms: dict[str, Arm], code: Callable[[Arm, float | None], str]
+    ) -> None:
+        self._runner, self._arms, self.data, self.out = runner, arms, runner.data, runner.store.path
+        self.reference = REFERENCE if REFERENCE in arms else next(iter(arms))
+        count = RunCount(sum(map(runner.run_count, arms.values())))
+        outcomes = {name: runner.run(arm, count) for name, arm in arms.items()}
+        # Only now that the strengths are chosen do the arms meet the test images.
+        scores = {
+            name: [runner.score(arms[name], run) for run in runs]
+            for name, (_, runs) in outcomes.items()
+        }
+        correct = {name: np.array([x.correct for x in row]) for name, row in scores.items()}
+
+        def differences(name: str) -> dict[str, Difference]:
+            return {x: paired_difference(correct[name], correct[x]) for x in arms if x != name}
+
+        self.arms = {
+            name: ArmResult(
+                name=name,
+                code=code(arms[name], runs[0].strength),
+                trials=trials,
+                runs=runs,
+                test_accuracies=correct[name].mean(axis=1).tolist(),
+                test_losses=[score.loss for score in scores[name]],
+                difference=differences(name).get(self.reference),
+            )
+            for name, (trials, runs) in outcomes.items()
+        }
         self.best = max(
-            arms.values(),
+            self.arms.values(),
             key=lambda arm: (arm.validation_accuracy, max(run.merit[1] for run in arm.runs)),
         )
-        self.data, self.out = runner.data, runner.folder.path
+        self.leads = differences(self.best.name)
 
     def model(self, arm: str | None = None) -> keras.Model:
         """Return the trained model of an arm (by default the best), at its best seed."""
         name = arm or self.best.name
         check_choice("arm", name, self.arms)
         run = max(self.arms[name].runs, key=lambda run: run.merit)
-        return self._runner.trained_model(self._runner.arms[name], run)
+        return self._runner.trained_model(self._arms[name], run)
 
     def plot_curves(self, figure: SubFigure | None = None) -> Figure:
         """Draw each arm's accuracy and losses over training, in a new figure or the one given."""
         runs = {name: arm.runs for name, arm in self.arms.items()}
-        return report.plot_curves(runs, figure, self._runner.recipe.validate_every)
+        return display.plot_curves(runs, figure, self._runner.recipe.validate_every)
 
 
 def compare(
@@ -85,11 +115,11 @@ def compare(
     """Train a model under several regularizers, each tuned alike, and report which helps.
 
     Arms share their splits, seeds, batches and starting weights. Finished runs are saved, so the
-    same call resumes after an interruption.
+    same call resumes after an interruption, and a call with more seeds or arms reuses them.
 
     Args:
-        data: A folder of class folders (with or without `train` and `test` above them), an
-            `.npz` file or a dict of the same arrays, or a TFDS name.
+        data: A folder or zip archive of class folders, or of images with a CSV file of labels; an
+            `.npz` file or a dict of the same arrays; or a TFDS name.
         model: The name of one of our models, or `fn(input_shape, classes)`. It must return a new
             model from pixels in 0..1, `(batch, height, width, channels)`, to logits. If it also
             takes `gid`, `gid=True` must insert `GID` layers.
@@ -101,7 +131,7 @@ def compare(
         recipe: The optimizer, schedule, augmentation and batch size. By default, `Recipe()`.
         image_size: A side, or `(height, width)`. By default the images' own size, if they share
             one of at most 128 a side, and otherwise 64.
-        channels: 1 or 3. By default 3 for a folder, and otherwise the data's own.
+        channels: 1 or 3. By default the data's own, but 3 for files of grey images.
         images_per_class: Train on at most this many images of each class.
         out: The output folder. By default `keras-fbr-compare-NAME`, after the data.
 
@@ -122,42 +152,49 @@ def compare(
     if trials > MOST_TRIALS:
         raise ValueError(f"`trials` must be at most {MOST_TRIALS}. Received: trials={trials}")
     function = _model_function(model)
-    gid, folder = offers_gid(function), OutputFolder(_output_path(data, out))
-    if arms is None and (begun := folder.arm_names()) and set(begun) <= set(STANDARD_ARMS):
-        arms = begun
+    gid, store = offers_gid(function), Store(output_path("compare", data, out))
+    begun = store.settings()
+    names = [arm["name"] for arm in begun.get(ARMS, [])]
+    if arms is None and names and set(names) <= set(STANDARD_ARMS):
+        arms = names
     chosen = None if arms is None else choose_arms(arms, gid)
-    # Beside the results, because the system's temporary folder may live in memory.
-    scratch = next(p for p in (folder.path, *folder.path.absolute().parents) if p.is_dir())
-    loaded = load_data(
-        data,
-        image_size=image_size,
-        channels=channels,
-        images_per_class=images_per_class,
-        scratch=scratch,
-    )
+    options: dict[str, Any] = {"image_size": image_size, "channels": channels}
+    options["images_per_class"] = images_per_class
+    if names and "pixel_range" not in begun["data"]:  # Read the images as 0.1.0 did.
+        *size, own = begun["data"]["input_shape"]
+        options |= {
+            "image_size": image_size or size,
+            "channels": channels or own,
+            "eight_bit": True,
+        }
+    loaded = load_data(data, scratch=store.scratch, **options)
+    maker = Maker(function, loaded, 0)
     if chosen is None:
-        names, note = default_arms(Maker(function, loaded, 0), gid)
+        names, note = default_arms(maker, gid)
         chosen = choose_arms(names, gid)
         loaded.notes.extend(filter(None, [note]))
-    runner = Runner(function, loaded, recipe or Recipe(), chosen, epochs, seeds, trials, folder)
-    settings = runner.settings()
-    plain = new_model(function, loaded, 0)
+    runner = Runner(function, loaded, recipe or Recipe(), epochs, seeds, trials, store)
+    settings = runner.settings(list(chosen.values()))
+    plain = maker()
     settings["model's output"] = describe_outputs(plain, loaded)
     if "prior" in chosen and slow_norms(plain):
         loaded.notes.append(
             "The prior lowers batch norm's momentum to 0.9, which by itself helps a short run. "
             "To measure only the rest of its gain, give your model that momentum."
         )
-    folder.claim(settings)
-    report.print_data(loaded)
-    comparison = Comparison(runner, runner.run())
+    claim(store, settings)
+    console.print(str(loaded))
+    comparison = Comparison(
+        runner, chosen, lambda arm, strength: lines_to_paste(arm, strength, maker, data, options)
+    )
     if all(run.diverged for run in comparison.best.runs):
         raise ValueError(
             "Every run diverged to NaN or infinity, so there is nothing to compare. Lower the "
             f"learning rate from {runner.recipe.learning_rate:g}, and choose another `out`."
         )
-    report.print_results(comparison.arms, runner.reference, comparison.best)
-    _save(comparison, folder, {"settings": settings, "reference": runner.reference})
+    display.print_results(comparison.arms, comparison.reference)
+    display.print_best(comparison.best, comparison.leads)
+    _save(comparison, store, settings)
     return comparison
 
 
@@ -173,36 +210,32 @@ def _model_function(model: str | ModelFunction) -> ModelFunction:
     return MODELS[model]
 
 
-def _output_path(data: DataLike, out: str | os.PathLike[str] | None) -> Path:
-    if isinstance(data, Mapping):
-        return Path(out or f"{OUTPUT_PREFIX}compare").expanduser()
-    source = Path(data).expanduser().resolve()
-    path = Path(out or f"{OUTPUT_PREFIX}compare-{source.stem.partition(':')[0]}").expanduser()
-    inside = source.is_dir() and path.resolve().is_relative_to(source)
-    if inside and not path.name.startswith(OUTPUT_PREFIX):
-        raise ValueError(f"`out` must lie outside '{data}', or it would be read as a class.")
-    return path
-
-
-def _save(comparison: Comparison, folder: OutputFolder, header: dict[str, object]) -> None:
+def _save(comparison: Comparison, store: Store, settings: dict[str, Any]) -> None:
+    """Files that are there stay, unless they are of other arms or seeds."""
+    earlier = store.json("results.json", dict) if store.has("results.json") else {"arms": []}
+    counts = {name: len(arm.runs) for name, arm in comparison.arms.items()}
+    is_stale = {arm["name"]: len(arm["runs"]) for arm in earlier["arms"]} != counts
+    write = store.write if is_stale else store.file
+    write("curves.png", lambda path: comparison.plot_curves().savefig(path))
+    model = comparison.model()
+    if loads_safely(model):
+        saved = write("best_model.keras", model.save)
+    else:
+        saved = write("best_model.weights.h5", model.save_weights)
+    for other in {"best_model.keras", "best_model.weights.h5"} - {saved.name} if is_stale else ():
+        (store.path / other).unlink(missing_ok=True)
     version = {"format_version": FORMAT_VERSION}
+    card = {key: settings["data"][key] for key in ("class_names", "input_shape", "pixel_range")}
     arms = [
         {"name": arm.name, "strength": arm.strength} | dataclasses.asdict(arm)
         for arm in comparison.arms.values()
     ]
-    results = version | header | {"best": comparison.best.name, "arms": arms}
-    card = version | {
-        "arm": comparison.best.name,
-        "class_names": comparison.data.class_names,
-        "input_shape": comparison.data.input_shape,
-        "resize_rule": RESIZE_RULE,
+    results = {"reference": comparison.reference, "best": comparison.best.name, "arms": arms}
+    files = {
+        "best_model.json": {"arm": comparison.best.name, **card, "resize_rule": RESIZE_RULE},
+        "results.json": {"settings": settings, **results},  # Last, as it marks the rest as done.
     }
-    folder.json("results.json", lambda: results)
-    folder.file("curves.png", lambda path: comparison.plot_curves().savefig(path))
-    folder.json("best_model.json", lambda: card)
-    model = comparison.model()
-    if loads_safely(model):
-        saved = folder.file("best_model.keras", model.save)
-    else:
-        saved = folder.file("best_model.weights.h5", model.save_weights)
-    console.print(f"Saved results.json, curves.png and {saved.name} in {folder.path}")
+    for name, content in files.items():
+        if is_stale or not store.has(name):
+            store.write_json(name, version | content)
+    console.print(f"Saved results.json, curves.png and {saved.name} in {store.path}")

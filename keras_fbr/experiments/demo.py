@@ -7,10 +7,10 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 from keras_fbr.experiments.comparison import Comparison, compare
-from keras_fbr.experiments.output import OutputFolder
-from keras_fbr.experiments.progress import console
 from keras_fbr.experiments.sample import EUROSAT
 from keras_fbr.kernels import spatial_kernels
+from keras_fbr.progress import console
+from keras_fbr.runs.store import Store
 
 ARMS = {
     "none": "no regularizer",
@@ -34,7 +34,7 @@ def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
         images_per_class=100,
         out=out,
     )
-    folder = OutputFolder(comparison.out)
+    folder = Store(comparison.out)
     picture = folder.file("demo.png", lambda path: _picture(comparison).savefig(path))
     console.print(f"Drew the curves and the learned kernels in {picture}")
     _serve(comparison, folder)
@@ -67,7 +67,7 @@ def _tiles(kernel: np.ndarray) -> np.ndarray:
     return np.broadcast_to(picture, (*picture.shape[:2], 3))
 
 
-def _serve(comparison: Comparison, folder: OutputFolder) -> None:
+def _serve(comparison: Comparison, folder: Store) -> None:
     model = comparison.model()
     path = folder.file("served", lambda path: model.export(str(path), verbose=False))
     served = tf.saved_model.load(str(path))

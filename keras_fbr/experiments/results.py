@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
-from keras_fbr.experiments.training import Run
+from keras_fbr.runs.training import Run
 
 REFERENCE = "l2"
 
@@ -30,7 +30,7 @@ class ArmResult:
 
     Attributes:
         name: The arm's name.
-        code: The line that applies the arm to a model.
+        code: The lines that apply the arm to a model.
         trials: The tuning runs, all on the first seed.
         runs: One run a seed, at the strength chosen.
         test_accuracies: One value a seed.
@@ -62,17 +62,14 @@ class ArmResult:
 def paired_difference(arm: np.ndarray, reference: np.ndarray) -> Difference:
     """Compare two arms from whether each got each test image right, as `(seeds, images)`.
 
-    Seeds alone would miss the luck of the test images, which every seed shares. So the variance
-    adds both, with Welch and Satterthwaite's degrees of freedom.
+    Seeds alone would miss the luck of the test images, which every seed shares. So the margin
+    joins both of Student's margins (Banerjee, 1961), which holds however few seeds there are.
     """
     gains = arm.astype(float) - reference
     mean = float(gains.mean())
     if len(gains) < 2:
         return Difference(mean, -math.inf, math.inf)
-    samples = gains.mean(axis=1), gains.mean(axis=0)
-    variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    if not variances.any():
-        return Difference(mean, mean, mean)
-    freedom = variances.sum() ** 2 / (variances**2 / (np.array(gains.shape) - 1)).sum()
-    margin = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    # One more win and one more loss, since arms that agree here may differ on other images.
+    samples = gains.mean(axis=1), np.append(gains.mean(axis=0), [-1, 1])
+    margin = math.hypot(*(stats.t.interval(0.95, len(x) - 1)[1] * stats.sem(x) for x in samples))
     return Difference(mean, mean - margin, mean + margin)

@@ -6,19 +6,17 @@ import math
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_fbr.attach.selection import lost_on_saving
-from keras_fbr.experiments import building, settings, training
+from keras_fbr.data import Data
+from keras_fbr.experiments import building, settings
 from keras_fbr.experiments.arms import Arm
-from keras_fbr.experiments.data import Data
-from keras_fbr.experiments.output import ARMS, OutputFolder
-from keras_fbr.experiments.progress import RunProgress, expected_retracing
-from keras_fbr.experiments.recipe import Recipe
-from keras_fbr.experiments.results import REFERENCE, ArmResult, paired_difference
-from keras_fbr.experiments.training import Run, Score
 from keras_fbr.experiments.tuning import tune
-from keras_fbr.kernels import find_kernels
+from keras_fbr.progress import RunCount, expected_retracing, training_bar
+from keras_fbr.runs import training
+from keras_fbr.runs.batches import Batches
+from keras_fbr.runs.recipe import Recipe
+from keras_fbr.runs.store import Store
+from keras_fbr.runs.training import Run, Score
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,17 +24,12 @@ class Runner:
     function: building.ModelFunction
     data: Data
     recipe: Recipe
-    arms: dict[str, Arm]
     epochs: int
     seeds: int
     trials: int
-    folder: OutputFolder
+    store: Store
 
-    @property
-    def reference(self) -> str:
-        return REFERENCE if REFERENCE in self.arms else next(iter(self.arms))
-
-    def settings(self) -> dict[str, Any]:
+    def settings(self, arms: list[Arm]) -> dict[str, Any]:
         """Describe the comparison. This builds every arm, so a broken one fails before training."""
         building.check_function(self.function, self.data)
         return {
@@ -45,109 +38,78 @@ class Runner:
             "seeds": self.seeds,
             "trials": self.trials,
             "recipe": settings.describe_recipe(self.recipe, self.data, self.epochs),
-            ARMS: [
+            settings.ARMS: [
                 {"name": arm.name, "strength": arm.strength}
                 | settings.describe_model(self._build(arm, arm.strength, seed=0))
-                | {"callbacks": settings.describe_callbacks(arm.callbacks())}
-                for arm in self.arms.values()
+                | {"callbacks": settings.describe_callbacks(arm.callbacks(), self.epochs)}
+                for arm in arms
             ],
         }
 
-    def run(self) -> dict[str, ArmResult]:
-        tuned = sum(arm.strength is not None for arm in self.arms.values())
-        total = len(self.arms) * self.seeds + tuned * (self.trials - 1)
-        steps = self.recipe.steps_per_epoch(len(self.data.train)) * self.epochs
-        progress = RunProgress(total, steps)
-        with expected_retracing():
-            outcomes = {name: self._run_arm(arm, progress) for name, arm in self.arms.items()}
-        correct = {
-            name: np.array([score.correct for score in scores])
-            for name, (_, _, scores) in outcomes.items()
-        }
-        return {
-            name: ArmResult(
-                name=name,
-                code=self._code(self.arms[name], runs[0].strength),
-                trials=trials,
-                runs=runs,
-                test_accuracies=correct[name].mean(axis=1).tolist(),
-                test_losses=[math.nan if score.loss is None else score.loss for score in scores],
-                difference=None
-                if name == self.reference
-                else paired_difference(correct[name], correct[self.reference]),
-            )
-            for name, (trials, runs, scores) in outcomes.items()
-        }
+    def run_count(self, arm: Arm) -> int:
+        return self.seeds + (self.trials - 1) * (arm.strength is not None)
 
-    def trained_model(self, arm: Arm, run: Run) -> keras.Model:
-        model = self._build(arm, run.strength, run.seed)
-        path = self.folder.path / f"{_stem(arm, run.strength, run.seed)}.npz"
-        if not path.exists():
-            raise ValueError(f"The weights '{path}' are gone. Choose another `out` to train again.")
-        with np.load(path) as weights:
-            model.set_weights(list(weights.values()))
-        return model
-
-    def search(self, arm: Arm, progress: RunProgress) -> list[Run]:
-        """Return the runs that an arm's strength is chosen from, all on the first seed."""
+    def run(self, arm: Arm, count: RunCount) -> tuple[list[Run], list[Run]]:
+        """Return the trials of strengths, on the first seed, and each seed's run at the best."""
         if arm.strength is None:
-            return [self.train(arm, None, 0, progress)]
-        return tune(lambda s: self.train(arm, s, 0, progress), arm.strength, self.trials)
-
-    def _run_arm(self, arm: Arm, progress: RunProgress) -> tuple[list[Run], list[Run], list[Score]]:
-        trials = self.search(arm, progress)
+            trials = [self.train(arm, None, 0, count)]
+        else:
+            trials = tune(lambda s: self.train(arm, s, 0, count), arm.strength, self.trials)
         best = max(trials, key=lambda run: run.merit)
         for run in trials:
             if run.strength != best.strength:
-                (self.folder.path / f"{_stem(arm, run.strength, 0)}.npz").unlink(missing_ok=True)
-        runs = [best, *(self.train(arm, best.strength, s, progress) for s in range(1, self.seeds))]
-        # Only now that the strength is chosen does the arm meet the test images.
-        return trials, runs, [self.score(arm, run) for run in runs]
+                (self.store.path / f"{_stem(arm, run.strength, 0)}.npz").unlink(missing_ok=True)
+        others = [self.train(arm, best.strength, seed, count) for seed in range(1, self.seeds)]
+        return trials, [best, *others]
 
-    def train(self, arm: Arm, strength: float | None, seed: int, progress: RunProgress) -> Run:
+    def train(self, arm: Arm, strength: float | None, seed: int, count: RunCount) -> Run:
         """Return a run, after training it if it is not saved yet. It sees no test image."""
         stem = _stem(arm, strength, seed)
         title = f"{arm.name}{f' {strength:g}' if strength else ''}, seed {seed}"
-        resumed = (self.folder.path / f"{stem}.json").exists()
+        resumed = self.store.has(f"{stem}.json")
 
         def compute() -> dict[str, Any]:
             gc.collect()  # Earlier runs' models and graphs hold cycles.
             model = self._build(arm, strength, seed)
-            with progress.bar(title) as bar:
+            steps = self.recipe.steps_per_epoch(len(self.data.train)) * self.epochs
+            with training_bar(title, steps) as bar, expected_retracing():
                 run = training.train(
                     model,
-                    self.data,
-                    self.recipe,
+                    Batches(self.data.train, self.recipe, seed),
+                    self.epochs,
                     [bar, *arm.callbacks()],
-                    epochs=self.epochs,
-                    seed=seed,
+                    validation=self.data.validation,
                     strength=strength,
                 )
-            (self.folder.path / f"{stem}.npz").unlink(missing_ok=True)  # Left by a killed run.
-            self.folder.file(f"{stem}.npz", lambda path: np.savez(path, *model.get_weights()))
+            self.store.write_arrays(f"{stem}.npz", model.get_weights())
             return dataclasses.asdict(run)
 
-        run = Run(**self.folder.json(f"{stem}.json", compute))
+        run = Run(**self.store.json(f"{stem}.json", compute))
         outcome = "diverged" if run.diverged else f"validation {run.validation_accuracy:.1%}"
-        progress.finish(f"{title}: {outcome}{' (saved earlier)' * resumed}", run.seconds)
+        count.finish(f"{title}: {outcome}{' (saved earlier)' * resumed}", run.seconds)
         return run
 
     def score(self, arm: Arm, run: Run) -> Score:
         """Return a run's score on the test images, which is computed only once."""
 
         def compute() -> dict[str, Any]:
-            model = self.trained_model(arm, run)
-            return dataclasses.asdict(training.score(model, self.data.test, self.recipe.batch_size))
+            with expected_retracing():
+                model = self.trained_model(arm, run)
+                score = training.score(model, self.data.test, self.recipe.batch_size)
+            return dataclasses.asdict(score)
 
-        return Score(**self.folder.json(f"{_stem(arm, run.strength, run.seed)}.test.json", compute))
+        stored = self.store.json(f"{_stem(arm, run.strength, run.seed)}.test.json", compute)
+        return Score(stored["correct"], math.nan if stored["loss"] is None else stored["loss"])
 
-    def _code(self, arm: Arm, strength: float | None) -> str:
-        code = arm.code.replace("{strength}", f"{strength or 0:g}")
-        if "{unsaved}" in code:  # Without it, `regularize` refuses most subclassed models.
-            kernels = find_kernels(self._build(arm, strength, seed=0))
-            unsaved = any(kernel.is_spatial and lost_on_saving(kernel) for kernel in kernels)
-            code = code.replace("{unsaved}", ", allow_unsaved=True" * unsaved)
-        return code.replace("{model}", building.spelling(self.function))
+    def trained_model(self, arm: Arm, run: Run) -> keras.Model:
+        model, name = self._build(arm, run.strength, run.seed), _stem(arm, run.strength, run.seed)
+        if not self.store.has(f"{name}.npz"):
+            raise ValueError(
+                f"The weights '{self.store.path / name}.npz' are gone. Choose another `out` to "
+                "train again."
+            )
+        model.set_weights(self.store.arrays(f"{name}.npz"))
+        return model
 
     def _build(self, arm: Arm, strength: float | None, seed: int) -> keras.Model:
         return building.build(self.function, self.data, arm, strength, seed)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_fbr.experiments.images import to_unit_range
+from keras_fbr.data.pixels import to_unit_range
 
 FASHION = Path(__file__).with_name("fashion_mnist_sample.npz")
 EUROSAT = Path(__file__).with_name("eurosat_sample.npz")

@@ -8,22 +8,53 @@ import inspect
 import json
 import numbers
 import re
-import types
 from collections.abc import Iterable
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_fbr.experiments.data import Data
-from keras_fbr.experiments.recipe import Recipe
-from keras_fbr.experiments.training import training_batches
+from keras_fbr.callbacks import StrengthScheduler
+from keras_fbr.data import Data
 from keras_fbr.internals import all_layers
 from keras_fbr.prior.conversion import slow_norms
+from keras_fbr.runs.recipe import Recipe
+from keras_fbr.runs.store import FORMAT_VERSION, SETTINGS, Store, as_stored
 
+ARMS = "model or arms"
 # Keras numbers its automatic names, and so they differ between two builds of one model.
 NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
 LAMBDA = "__lambda__"  # The class name under which Keras stores a function's code.
+
+
+def claim(store: Store, settings: dict[str, Any]) -> None:
+    """Check the settings against those of the runs in the folder. Arms and seeds may be added."""
+    wanted = as_stored({"format_version": FORMAT_VERSION} | settings)
+    stored = store.json(SETTINGS, lambda: wanted)
+    old, new = ({arm["name"]: arm for arm in x.get(ARMS, [])} for x in (stored, wanted))
+    seeds = max(stored.get("seeds", 0), wanted["seeds"])
+    extended = stored | {"seeds": seeds, ARMS: list((old | new | old).values())}
+    trains = extended != stored or not store.has("results.json")
+    compared = {name: _comparable(old[name], new[name], trains) for name in old.keys() & new.keys()}
+    # A folder of 0.1.0 has no range: its pixels all have 8 bits.
+    data = {"pixel_range": None} | stored["data"] if ARMS in stored else None
+    store.check(
+        stored | {"data": data, "seeds": wanted["seeds"], ARMS: compared},
+        wanted | {ARMS: {name: new[name] for name in compared}},
+    )
+    if extended != stored:
+        store.write_json(SETTINGS, extended)
+
+
+def _comparable(old: dict[str, Any], new: dict[str, Any], trains: bool) -> dict[str, Any]:
+    """Version 0.1.0's digests of configs and callbacks have another form. The rest still holds.
+
+    It also lowered batch norm's momentum, so its runs must not be mixed with runs that do not.
+    """
+    if "layers" not in old or (trains and new["slow_norms"]):
+        return old
+    renewed = {key: new[key] for key in ("configs", "slow_norms", "callbacks")}
+    return {key: value for key, value in old.items() if key != "layers"} | renewed
 
 
 def describe_data(data: Data) -> dict[str, Any]:
@@ -34,6 +65,7 @@ def describe_data(data: Data) -> dict[str, Any]:
         "validation": len(data.validation),
         "test": len(data.test),
         "digest": data.digest[:16],
+        "pixel_range": None if data.rule.dtype == "uint8" else data.rule.range,
     }
 
 
@@ -57,30 +89,28 @@ def describe_outputs(model: keras.Model, data: Data) -> list[str]:
     return [f"{value:.3g}" for value in keras.ops.convert_to_numpy(logits)[0, :4]]
 
 
-def describe_callbacks(callbacks: list[keras.callbacks.Callback]) -> str:
-    parts = [(type(callback).__name__, _plain(vars(callback))) for callback in callbacks]
+def describe_callbacks(callbacks: list[keras.callbacks.Callback], epochs: int) -> str:
+    parts = [(type(callback).__name__, _numbers(callback, epochs)) for callback in callbacks]
     return _digest([repr(parts).encode()])
+
+
+def _numbers(callback: keras.callbacks.Callback, epochs: int) -> list[Any]:
+    """Return a callback's plain attributes, and the values that its schedules will give."""
+    values = [x for x in vars(callback).values() if isinstance(x, numbers.Number | str)]
+    if isinstance(callback, keras.callbacks.LearningRateScheduler):
+        schedule = callback.schedule
+        arguments = [1.0] * (len(inspect.signature(schedule).parameters) > 1)
+        values += [float(schedule(epoch, *arguments)) for epoch in range(epochs)]
+    if isinstance(callback, StrengthScheduler):
+        for name, schedule in callback.schedules.items():
+            values += [name, *(float(schedule(epoch, 1.0)) for epoch in range(epochs))]
+    return values
 
 
 def loads_safely(model: keras.Model) -> bool:
     """Whether a `.keras` file can hold the model, and load without running stored code."""
     config = _configuration(model)
     return bool(config) and LAMBDA not in json.dumps(config, default=str)
-
-
-def _plain(value: Any, depth: int = 6) -> Any:
-    """Return the numbers, text and code in a value, without addresses, files or line numbers."""
-    if isinstance(value, numbers.Number | str | bytes | None):
-        return value
-    if isinstance(value, types.FunctionType):
-        value = [value.__code__, value.__defaults__, inspect.getclosurevars(value).nonlocals]
-    elif isinstance(value, types.CodeType):
-        value = [value.co_code, value.co_consts, value.co_names]
-    elif isinstance(value, dict):
-        value = list(value.values())
-    if depth and isinstance(value, list | tuple):
-        return [_plain(item, depth - 1) for item in value]
-    return type(value).__name__
 
 
 def _configuration(layer: keras.Layer) -> dict[str, Any] | None:
@@ -95,7 +125,10 @@ def describe_recipe(recipe: Recipe, data: Data, epochs: int) -> dict[str, Any]:
     rate = recipe.rate(len(data.train), epochs)
     steps = np.linspace(0, recipe.steps_per_epoch(len(data.train)) * epochs - 1, 20).astype(int)
     optimizer = recipe.optimizer(recipe.learning_rate)
-    images, labels = next(training_batches(data.train, recipe, seed=0))
+    rng, count = np.random.default_rng(0), len(data.train)
+    rows, *_ = np.array_split(rng.permutation(count), recipe.steps_per_pass(count))
+    images, labels = data.train.batch(rows)
+    images = recipe.augment(images, rng) if recipe.augment else images
     if np.shape(images) != (expected := (len(labels), *data.input_shape)):
         raise ValueError(f"`augment` must keep the shape {expected}. Received: {np.shape(images)}")
     return {

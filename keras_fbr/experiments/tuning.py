@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from keras_fbr.experiments.training import Run
+from keras_fbr.runs.training import Run
 
 
 def tune(run: Callable[[float], Run], start: float, trials: int) -> list[Run]:

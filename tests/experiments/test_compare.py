@@ -10,20 +10,13 @@ import pytest
 from keras import layers
 
 import keras_fbr
-from keras_fbr.experiments import (
-    Arm,
-    Recipe,
-    building,
-    compare,
-    progress,
-    shift_and_flip,
-    small_cnn,
-    training,
-)
+from keras_fbr.data import load_data
+from keras_fbr.experiments import Arm, Recipe, building, compare, shift_and_flip, small_cnn
 from keras_fbr.experiments.arms import STANDARD_ARMS, default_arms
-from keras_fbr.experiments.data import Split, load_data
+from keras_fbr.experiments.pasting import lines_to_paste
 from keras_fbr.experiments.settings import describe_callbacks, describe_model
 from keras_fbr.layers import GID
+from keras_fbr.runs import training
 
 QUICK = Recipe(optimizer=keras.optimizers.SGD, learning_rate=0.1, batch_size=8)
 OPTIONS = {"arms": ["none", "l2"], "epochs": 2, "seeds": 2, "trials": 2, "recipe": QUICK}
@@ -53,7 +46,7 @@ def finished(stripes, tmp_path_factory):
     out, calls = tmp_path_factory.mktemp("out"), []
 
     def train(*arguments, real=training.train, **options):
-        calls.append((options["strength"], options["seed"]))
+        calls.append((options["strength"], arguments[1].seed))
         if calls.count((0.001, 0)) == 1 and calls[-1] == (0.001, 0):
             raise KeyboardInterrupt
         return real(*arguments, **options)
@@ -73,8 +66,8 @@ def finished(stripes, tmp_path_factory):
 def test_resuming_repeats_only_the_lost_run_and_tests_once_after_tuning(finished):
     comparison, calls = finished
     l2 = comparison.arms["l2"]
-    none = [(None, 0), (None, 1), "test", "test"]
-    assert calls == [*none, (0.01, 0), (0.001, 0), (0.001, 0), (l2.strength, 1), "test", "test"]
+    tuning = [(0.01, 0), (0.001, 0), (0.001, 0)]
+    assert calls == [(None, 0), (None, 1), *tuning, (l2.strength, 1), *["test"] * 4]
     assert l2.runs[0] == max(l2.trials, key=lambda run: run.merit)
 
 
@@ -103,7 +96,7 @@ def test_files_hold_the_results_and_the_best_model(finished):
         ({"epochs": 3}, "epochs was 2, is 3"),
         ({"images_per_class": 5}, "data changed"),
         ({"model": functools.partial(tiny, activation="tanh")}, "model or arms changed"),
-        ({"arms": ["none", "l1"]}, "model or arms changed"),
+        ({"arms": [Arm("l2", STANDARD_ARMS["l1"].build, 0.01)]}, "model or arms changed"),
         ({"recipe": dataclasses.replace(QUICK, schedule=None)}, "recipe changed"),
         ({"recipe": dataclasses.replace(QUICK, augment=shift_and_flip)}, "recipe changed"),
     ],
@@ -131,41 +124,57 @@ def test_equal_arms_give_equal_runs_and_a_diverged_one_is_reported(stripes, caps
     assert not Path("lost/best_model.keras").exists()
 
 
-@pytest.mark.parametrize("arm", STANDARD_ARMS.values(), ids=STANDARD_ARMS)
-def test_arms_share_weights_and_their_code_builds_them(stripes, arm):
-    data = load_data(stripes)
-    model = building.build(tiny, data, arm, arm.strength, seed=1)
-    plain = building.new_model(tiny, data, 1)
-    np.testing.assert_array_equal(model.layers[-1].kernel, plain.layers[-1].kernel)
-    shares_kernel = np.array_equal(model.trainable_weights[0], plain.layers[0].kernel)
-    assert shares_kernel == ("initialize" not in arm.code)
+def test_a_new_seed_and_a_new_arm_reuse_the_finished_runs(finished, stripes, monkeypatch):
+    calls, out = [], shutil.copytree(finished[0].out, "more")
 
-    names = {"keras": keras, "keras_fbr": keras_fbr, "tiny": tiny, "model": plain}
-    names |= {"input_shape": data.input_shape, "classes": 2}
-    names["images"] = data.train.batch(slice(None))[0]
-    exec(arm.code.format(strength=arm.strength, model="tiny", unsaved=""), names)
-    assert describe_model(names["model"])["configs"] == describe_model(model)["configs"]
-    if arm.name == "prior":
-        np.testing.assert_equal(names["model"].get_weights(), model.get_weights())
+    def train(*arguments, real=training.train, **options):
+        calls.append((options["strength"], arguments[1].seed))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(training, "train", train)
+    compare(stripes, tiny, out=out, **OPTIONS | {"arms": ["none"], "seeds": 3})
+    both = compare(stripes, tiny, out=out, **OPTIONS | {"arms": ["l2", "default"], "seeds": 1})
+    assert calls == [(None, 2), (None, 0)]
+    assert both.arms["l2"].runs == finished[0].arms["l2"].runs[:1]
+    results = json.loads(Path(out, "results.json").read_text())
+    assert [arm["name"] for arm in results["arms"]] == ["l2", "default"]
+
+
+@pytest.mark.parametrize("arm", STANDARD_ARMS.values(), ids=STANDARD_ARMS)
+def test_arms_share_weights_and_their_lines_build_them_with_nothing_else(stripes, arm):
+    np.savez("it's.npz", **stripes)
+    options = {"image_size": 8, "images_per_class": 5}
+    new_model = building.Maker(small_cnn, load_data("it's.npz", **options), 1)
+    model, plain = arm.build(new_model, arm.strength), new_model()
+    np.testing.assert_array_equal(model.layers[-1].kernel, plain.layers[-1].kernel)
+    shares_kernel = np.array_equal(model.trainable_weights[0], plain.layers[1].kernel)
+    assert shares_kernel == ("initialize" not in arm.code)
     assert bool(model.losses) == (arm.name != "none")
+
+    names, lines = {}, lines_to_paste(arm, arm.strength, new_model, "it's.npz", options)
+    keras.utils.set_random_seed(1)
+    exec(lines, names)
+    assert describe_model(names["model"])["configs"] == describe_model(model)["configs"]
+    if arm.name != "gid":  # Its layers draw starting weights in between.
+        np.testing.assert_equal(names["model"].get_weights(), model.get_weights())
+
+
+def test_the_lines_undo_a_functions_own_gid(stripes):
+    def mine(input_shape, classes, gid=True):
+        return tiny(input_shape, classes, gid)
+
+    data, arm = load_data(stripes), STANDARD_ARMS["l2"]
+    lines = [
+        lines_to_paste(arm, 0.1, building.Maker(f, data, 0), stripes, {}) for f in (mine, tiny)
+    ]
+    assert "model = mine((12, 12, 1), 2, gid=False)\n" in lines[0]
+    assert "model =" not in lines[1]
 
 
 def test_shared_starting_weights_do_not_pass_for_trained_ones(stripes):
     new_model = building.Maker(small_cnn, load_data(stripes), 0)
     model = keras_fbr.with_prior(new_model(gid=True), new_model.images)
     np.testing.assert_array_equal(model.layers[-1].kernel, new_model().layers[-1].kernel)
-
-
-def test_a_folder_of_version_0_1_0_opens_with_its_own_arms(finished, stripes, tmp_path):
-    out = shutil.copytree(finished[0].out, tmp_path / "old")
-    settings = json.loads((out / "settings.json").read_text())
-    for arm in settings["model or arms"]:
-        arm["layers"] = arm.pop("configs")[::-1]
-    (out / "settings.json").write_text(json.dumps(settings))
-    opened = compare(stripes, tiny, out=out, **OPTIONS | {"arms": None})
-    assert opened.arms == finished[0].arms
-    with pytest.raises(ValueError, match="model or arms changed"):
-        compare(stripes, frozen, out=out, **OPTIONS | {"arms": ["none"]})
 
 
 class Subclassed(keras.Model):
@@ -189,7 +198,7 @@ def test_subclassed_model_gets_its_weights_a_line_that_runs_and_a_guard_on_its_c
     model(images)
     model.load_weights(comparison.out / "best_model.weights.h5")
     np.testing.assert_array_equal(model(images), comparison.model()(images))
-    exec(comparison.best.code, {"keras": keras, "keras_fbr": keras_fbr, "model": model})
+    exec(comparison.best.code, {"model": model})
     assert len(model.losses) == 1
     with pytest.raises(ValueError, match="model's output changed"):
         run(keras.ops.tanh)
@@ -218,13 +227,13 @@ def test_a_change_inside_a_custom_layer_or_to_its_penalty_is_noticed():
     assert len(set(map(str, descriptions))) == 3
 
 
-def test_callbacks_are_told_apart_by_their_numbers_and_code():
+def test_callbacks_are_told_apart_by_their_schedules():
     def scheduler(rate):
         return [keras.callbacks.LearningRateScheduler(lambda epoch: rate)]
 
     halving = [keras.callbacks.LearningRateScheduler(lambda epoch: 0.5**epoch)]
     kinds = [[], scheduler(0.1), scheduler(0.2), halving, scheduler(0.1)]
-    assert len(set(map(describe_callbacks, kinds))) == 4
+    assert len({describe_callbacks(kind, epochs=3) for kind in kinds}) == 4
 
 
 def test_a_lambda_may_move_but_not_change_and_is_never_stored(stripes):
@@ -243,14 +252,8 @@ def test_a_lambda_may_move_but_not_change_and_is_never_stored(stripes):
 
 def test_a_folder_with_another_programs_settings_is_not_called_ours(stripes):
     Path("settings.json").write_text('{"theme": "dark"}')
-    with pytest.raises(ValueError, match="holds no comparison"):
+    with pytest.raises(ValueError, match="holds no run of ours"):
         compare(stripes, tiny, out=".")
-
-
-def test_the_line_to_paste_names_a_function_that_can_be_called():
-    for function in (small_cnn, keras_fbr.models.inception):
-        assert eval(building.spelling(function)) is function
-    assert [building.spelling(f) for f in (tiny, lambda: None)] == ["tiny", "make_model"]
 
 
 def test_the_default_arms_are_those_that_fit_the_model(stripes):
@@ -269,50 +272,6 @@ def test_the_default_arms_are_those_that_fit_the_model(stripes):
     assert "trained or loaded" in note
 
 
-def test_an_epoch_shows_every_image_once_in_an_order_of_its_own(stripes):
-    split = load_data(stripes).train
-    batches = training.training_batches(split, Recipe(augment=None, batch_size=8), seed=0)
-    epochs = [np.concatenate([next(batches)[0] for _ in range(5)]) for _ in range(2)]
-    for epoch in epochs:
-        assert sorted(map(bytes, epoch)) == sorted(map(bytes, split.batch(slice(None))[0]))
-    assert not np.array_equal(*epochs)
-
-
-def test_short_epochs_go_on_through_the_same_batches(stripes):
-    split = load_data(stripes).train
-    recipes = QUICK, dataclasses.replace(QUICK, validate_every=2)
-    long, short = (training.training_batches(split, recipe, seed=0) for recipe in recipes)
-    for _ in range(7):
-        np.testing.assert_array_equal(next(long)[0], next(short)[0])
-
-
-def test_no_tuner_thread_reads_the_batches(stripes):
-    assert training._in_order(load_data(stripes).train, 8).options().autotune.enabled is False
-
-
-def test_a_long_run_reports_to_a_log(monkeypatch, capsys):
-    with progress.RunProgress(total=1, steps=2).bar("l2") as callback:
-        for epoch, seconds in enumerate([60, 0]):
-            monkeypatch.setattr(progress, "LOG_SECONDS", seconds)
-            callback.on_train_batch_end(0, {})
-            callback.on_epoch_end(epoch, {"val_accuracy": 0.5})
-    assert capsys.readouterr().out.strip() == "l2: 0:00:00 left; validation 50.0% after epoch 2"
-
-
-def test_top5_counts_labels_among_the_five_largest_logits():
-    split = Split(np.zeros((8, 1, 1, 1), "uint8"), np.arange(8, dtype="int32"))
-    dense = layers.Dense(8, bias_initializer=keras.initializers.Constant(np.arange(8)))
-    score = training.score(keras.Sequential([layers.Flatten(), dense]), split, batch_size=3)
-    assert (score.correct, score.top5_accuracy) == ([0] * 7 + [1], 5 / 8)
-
-
-def test_a_run_trains_the_model_as_the_user_would_get_it(stripes):
-    norm = layers.BatchNormalization()
-    model = keras.Sequential([keras.Input((12, 12, 1)), norm, tiny((12, 12, 1), 2)])
-    training.train(model, load_data(stripes), QUICK, [], epochs=2, seed=0, strength=None)
-    assert norm.momentum == 0.99
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -326,7 +285,7 @@ def test_a_run_trains_the_model_as_the_user_would_get_it(stripes):
         ({"model": "resnet50"}, "at least 32 pixels"),
         ({"seeds": 0}, "`seeds`"),
         ({"image_size": 10**6}, "at most 4096"),
-        ({"out": "."}, "holds no comparison"),
+        ({"out": "."}, "holds no run of ours"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(stripes, options, message):

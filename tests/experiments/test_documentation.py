@@ -1,4 +1,4 @@
-"""The code that docs/compare.md shows or points to, at the smallest size."""
+"""The code that docs/compare.md and docs/train.md show or point to, at the smallest size."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from keras_fbr import experiments
+from keras_fbr.classifier import network
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,6 +33,13 @@ def test_python_blocks_run(monkeypatch, capsys):
     assert re.search("^class [01]$", capsys.readouterr().out, re.MULTILINE)
     settings = json.loads(Path("dct/settings.json").read_text())
     assert settings["recipe"]["optimizer"]["name"] == "RMSprop"
+
+
+def test_trains_python_blocks_run(monkeypatch, capsys):
+    monkeypatch.setattr(network, "STAGES", ())
+    page = (ROOT / "docs/train.md").read_text("utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert re.search(r"tf.Tensor\(\[b'class [01]'\]", capsys.readouterr().out)
 
 
 def test_backbone_example_runs(monkeypatch):

@@ -4,30 +4,54 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_fbr.experiments.report import verdict
+from keras_fbr.experiments.display import print_best, verdict
 from keras_fbr.experiments.results import ArmResult, Difference, paired_difference
-from keras_fbr.experiments.training import Run
 from keras_fbr.experiments.tuning import tune
+from keras_fbr.runs.training import Run
 
 
 def run(strength, accuracy, diverged=False):
     return Run(strength, 0, 1.0, diverged, {"val_accuracy": [accuracy], "val_data_loss": [1.0]})
 
 
-def test_interval_equals_scipys_welch_interval_of_seeds_and_images():
-    arm, reference = np.random.default_rng(0).random((2, 3, 200)) < [[[0.8]], [[0.7]]]
-    gains = arm.astype(float) - reference
-    welch = stats.ttest_ind(gains.mean(1), gains.mean(0) - gains.mean(), equal_var=False)
-    difference = paired_difference(arm, reference)
-    assert difference.mean == pytest.approx(arm.mean() - reference.mean())
-    assert (difference.low, difference.high) == pytest.approx(welch.confidence_interval())
+@pytest.mark.parametrize(
+    ("seeds", "images", "luck", "agreement"),
+    [(2, 1000, 0.02, 0.5), (2, 200, 0.03, 0.8), (3, 2000, 0.02, 0.5), (3, 30, 0.0, 0.97)],
+)
+def test_the_interval_holds(seeds, images, luck, agreement):
+    """Each seed has luck of its own, and each image a gain that all seeds share."""
+    rng, misses = np.random.default_rng(0), 0
+    for _ in range(300):
+        shared = rng.random(images) > agreement
+        lucky = rng.random((seeds, images)) < 0.1 + luck * rng.normal(size=(seeds, 1))
+        found = paired_difference(np.tile(shared, (seeds, 1)), lucky & (luck > 0))
+        misses += not found.low <= 1 - agreement - 0.1 * (luck > 0) <= found.high
+    assert misses <= 0.06 * 300
+
+
+def test_the_interval_is_students_where_only_seeds_differ():
+    arm = np.random.default_rng(0).random((4, 200_000)) < [[0.5], [0.6], [0.65], [0.8]]
+    found = paired_difference(arm, np.zeros_like(arm))
+    expected = stats.ttest_1samp(arm.mean(axis=1), 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_best_arms_line_says_which_leads_are_not_real(capsys):
+    best = ArmResult("a", "", [], [], [], [], None)
+    print_best(best, {"b": Difference(1, 0.5, 2)})
+    print_best(best, {"b": Difference(1, -1, 3), "c": Difference(-2, -3, -1)})
+    assert capsys.readouterr().out.splitlines() == [
+        "Best on validation data: a.",
+        "Best on validation data: a, but on the test images it is within noise of b, and worse "
+        "than c.",
+    ]
 
 
 def test_one_lucky_image_is_noise_even_if_every_seed_agrees():
     reference = np.tile(np.arange(30) < 20, (3, 1))
     assert paired_difference(np.tile(np.arange(30) < 21, (3, 1)), reference).within_noise
     assert not paired_difference(np.ones((3, 30)), reference).within_noise
-    assert paired_difference(reference, reference) == Difference(0, 0, 0)
+    assert paired_difference(reference, reference).high > 0.05
     assert paired_difference(np.ones((1, 30)), reference[:1]).within_noise
 
 

@@ -1,0 +1,67 @@
+"""The residual network that `train` fits, and the classifier that it ships."""
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from keras_fbr.backend import Tensor
+from keras_fbr.classifier.flips import FLIPS
+from keras_fbr.data.pixels import Range, Shape
+
+STEM = 24
+# The channels of each stage, and its residual blocks.
+STAGES = ((32, 0), (64, 1), (128, 1))
+# The stages begin at a side of at most this.
+WORKING_SIDE = 44
+RANGE_LAYER = "pixel_range"
+HEAD = "avg"
+ACT = "relu"
+STEM_SIZE = 3
+
+
+def residual_network(images: np.ndarray, classes: int) -> keras.Model:
+    """From pixels in 0..1 to logits. `images` is a sample, which gives the size and the moments."""
+    mean, variance = images.mean((0, 1, 2), float), images.var((0, 1, 2), float)
+    x = inputs = keras.Input(images.shape[1:])
+    x = layers.Normalization(mean=mean.tolist(), variance=(variance + 1e-6).tolist())(x)
+    stride = 2 if _side(x) > WORKING_SIDE else 1
+    x = layers.Activation(ACT)(_convolution(x, STEM, STEM_SIZE + stride - 1, stride))
+    while _side(x) > WORKING_SIDE:
+        x = layers.Activation(ACT)(_convolution(x, STEM, pools=True))
+    for filters, blocks in STAGES:
+        x = layers.Activation(ACT)(_convolution(x, filters, pools=_side(x) > 4))
+        for _ in range(blocks):
+            branch = layers.Activation(ACT)(_convolution(x, filters))
+            x = x + layers.Activation(ACT)(_convolution(branch, filters))
+    if HEAD == "avg":
+        x = layers.GlobalAveragePooling2D()(x)
+    elif HEAD == "max":
+        x = layers.Rescaling(0.25)(layers.GlobalMaxPooling2D()(x))
+    else:
+        x = layers.Rescaling(0.125)(layers.Flatten()(x))
+    logits = layers.Dense(classes)(x)
+    return keras.Model(inputs, logits, name="network")
+
+
+def classifier(network: keras.Model, shape: Shape, pixel_range: Range, flips: str) -> keras.Model:
+    """From pixels at their own scale to probabilities, averaged over the flipped images."""
+    low, high = pixel_range
+    images = keras.Input(shape, name="images")
+    x = layers.Rescaling(1 / (high - low), -low / (high - low), name=RANGE_LAYER)(images)
+    x = layers.ReLU(max_value=1.0, name="clip")(x)
+    views = [network(ops.flip(x, axes) if axes else x) for axes in FLIPS[flips]]
+    logits = layers.Average()(views) if len(views) > 1 else views[0]
+    return keras.Model(images, layers.Softmax(name="probabilities")(logits), name="classifier")
+
+
+def _convolution(
+    x: Tensor, filters: int, size: int = 3, stride: int = 1, pools: bool = False
+) -> Tensor:
+    """Pools before batch norm, which on a CPU costs as much as the convolution at full size."""
+    x = layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
+    x = layers.MaxPooling2D(padding="same")(x) if pools else x
+    return layers.BatchNormalization(momentum=0.9)(x)
+
+
+def _side(x: Tensor) -> float:
+    return (x.shape[1] * x.shape[2]) ** 0.5

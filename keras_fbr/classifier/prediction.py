@@ -1,0 +1,156 @@
+"""`predict`: answers from a folder that `train` has written."""
+
+import csv
+import io
+import itertools
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import keras
+import numpy as np
+
+from keras_fbr.arguments import listing
+from keras_fbr.data.arrays import with_channels
+from keras_fbr.data.decoding import ImageLike
+from keras_fbr.data.files import list_files
+from keras_fbr.data.loading import read_all
+from keras_fbr.data.opening import holds_files
+from keras_fbr.data.pixels import PixelRule, to_unit_range
+from keras_fbr.progress import track
+from keras_fbr.runs.store import FORMAT_VERSION, Store
+
+PathLike = str | os.PathLike[str]
+
+MODEL, CARD = "model.keras", "model.json"
+BATCH_VALUES = 2**19
+# How a spreadsheet knows a formula. A negative number is none.
+FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)\s*[-=+@]")
+
+
+class Prediction(NamedTuple):
+    file: str
+    class_name: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A model from pixels at their own scale to probabilities, with what it needs to answer."""
+
+    model: keras.Model
+    class_names: list[str]
+    rule: PixelRule
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, BATCH_VALUES // int(np.prod(self.rule.shape)))
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        """`images` are as the rule has read them."""
+        (low, high), size = self.rule.input_range, self.batch_size
+        batches = (to_unit_range(images[i : i + size]) for i in range(0, len(images), size))
+        return np.concatenate(
+            [self.model.predict_on_batch(low + (high - low) * x) for x in batches]
+        )
+
+    def save(self, store: Store) -> None:
+        store.file(MODEL, self.model.save)
+        card = {"format_version": FORMAT_VERSION, "class_names": self.class_names}
+        rule = {"input_shape": self.rule.shape, "pixel_range": self.rule.range}
+        store.json(CARD, lambda: card | rule | {"dtype": self.rule.dtype})
+
+    @classmethod
+    def load(cls, folder: PathLike) -> "Classifier":
+        path = Path(folder).expanduser()
+        if not all((path / name).is_file() for name in (MODEL, CARD)):
+            raise ValueError(
+                f"`folder` must hold {MODEL} and {CARD}, which `train` writes when it ends. If it "
+                f"was interrupted, run it again. Received: '{folder}'"
+            )
+        card = json.loads((path / CARD).read_text("utf-8"))
+        if card["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"'{folder}' was written by a later keras_fbr. Upgrade this one.")
+        pixel_range = card["pixel_range"] and tuple(card["pixel_range"])
+        rule = PixelRule(tuple(card["input_shape"]), pixel_range, card["dtype"])
+        return cls(keras.saving.load_model(path.resolve() / MODEL), card["class_names"], rule)
+
+
+def predict(
+    folder: PathLike, images: PathLike | Sequence[PathLike] | np.ndarray
+) -> list[Prediction]:
+    """Classify images with the model that `train` has saved.
+
+    Args:
+        folder: The output folder of `train`.
+        images: A path or a list of paths, of images, folders or zip archives. Or an array
+            `(n, height, width[, channels])` at the scale of the training images.
+
+    Returns:
+        For each image, a named tuple of `file`, `class_name` and `probability`. A file that cannot
+        be read is left out, and named on standard error.
+
+    Example:
+
+    ```python
+    for file, name, probability in keras_fbr.predict("keras-fbr-train-photos", "new photos"):
+        print(f"{file} is a {name} ({probability:.0%})")
+    ```
+    """
+    named = list(_named(images))
+    if not named:
+        raise ValueError(f"`images` must hold at least one image. Found none in: {images}")
+    classifier, unreadable = Classifier.load(folder), []
+
+    def readable() -> Iterator[tuple[str, np.ndarray]]:
+        decoded = read_all((image for _, image in named), classifier.rule)
+        for pixels, (name, _) in zip(track(decoded, "Classifying", len(named)), named, strict=True):
+            if isinstance(pixels, Exception):
+                unreadable.append(f"'{name}' ({pixels})")
+            else:
+                yield name, pixels
+
+    predictions, remaining = [], readable()
+    while batch := list(itertools.islice(remaining, classifier.batch_size)):
+        names, pixels = zip(*batch, strict=True)
+        for name, row in zip(names, classifier.probabilities(np.stack(pixels)), strict=True):
+            answer = classifier.class_names[row.argmax()]
+            predictions.append(Prediction(name, answer, float(row.max())))
+    if not predictions:
+        raise ValueError(f"Cannot read these images: {listing(unreadable, 100)}.")
+    if unreadable:
+        print(f"Left out images that cannot be read: {listing(unreadable, 100)}.", file=sys.stderr)
+    return predictions
+
+
+def to_csv(predictions: Iterable[Prediction]) -> str:
+    """A name that would pass for a formula gets a `./` or, for a class, an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["file", "class", "probability"])
+    for path, name, probability in predictions:
+        cells = "./" * bool(FORMULA.match(path)) + path, "'" * bool(FORMULA.match(name)) + name
+        writer.writerow([*cells, f"{probability:.4f}"])
+    return text.getvalue()
+
+
+def _named(images: PathLike | Sequence[PathLike] | np.ndarray) -> Iterator[tuple[str, ImageLike]]:
+    if isinstance(images, np.ndarray):
+        batch = with_channels("images", images)
+        yield from ((f"image {number}", image) for number, image in enumerate(batch))
+        return
+    for given in [images] if isinstance(images, str | os.PathLike) else images:
+        if not isinstance(given, str | os.PathLike):
+            raise ValueError(f"`images` must be paths or one array. Received: {given!r:.80}")
+        path = Path(given).expanduser()
+        if not path.exists():
+            raise ValueError(f"There is no folder or file '{given}'.")
+        if holds_files(path):
+            yield from ((file.name, file.image) for file in list_files(path) if file.is_image)
+        else:
+            yield os.fspath(given), path

@@ -1,0 +1,130 @@
+"""Turn an image file into an upright array, at the file's own depth and with all its bands."""
+
+import contextlib
+import io
+import os
+import struct
+import threading
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+
+# A function stands for a file's bytes, so that an archive is read only as it is decoded.
+ImageLike = str | os.PathLike[str] | bytes | np.ndarray | Callable[[], bytes]
+
+# Named, because Pillow would also hand PostScript files to an interpreter.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+MOST_PIXELS, MOST_BANDS = 400_000_000, 32
+# For each EXIF orientation: whether to reverse the rows and the columns, and then to transpose.
+ORIENTATIONS = {
+    2: (1, -1, False),
+    3: (-1, -1, False),
+    4: (-1, 1, False),
+    5: (1, 1, True),
+    6: (-1, 1, True),
+    7: (-1, -1, True),
+    8: (1, -1, True),
+}
+_opening = threading.Lock()
+
+
+def decode(image: ImageLike, side: int, keep_alpha: bool = False) -> np.ndarray:
+    """Return pixels `(height, width, bands)`. A large JPEG may come smaller, above 4 × `side`.
+
+    Where the format makes a band transparency, the image is laid on white, unless `keep_alpha`.
+    Any file that cannot be read raises a `ValueError`.
+    """
+    if isinstance(image, np.ndarray):
+        return np.atleast_3d(image)
+    content = image() if callable(image) else image
+    with io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as file:
+        try:
+            pixels, orientation = _read(file, side, keep_alpha)
+        except Image.UnidentifiedImageError as error:
+            raise ValueError("it is in no image format that we read") from error
+        except Exception as error:  # Decoders raise every kind of error on a damaged file.
+            raise ValueError(str(error) or type(error).__name__) from error
+    rows, columns, transposed = ORIENTATIONS.get(orientation, (1, 1, False))
+    pixels = np.atleast_3d(pixels)[::rows, ::columns]
+    return pixels.swapaxes(0, 1) if transposed else pixels
+
+
+def _read(file: IO[bytes], side: int, keep_alpha: bool) -> tuple[np.ndarray, int]:
+    start = file.read(26)
+    file.seek(0)
+    if start.startswith(TIFF_STARTS) and (bands := _read_tiff(file)):
+        return bands
+    with _open(file) as picture:
+        _check_size(picture.height, picture.width, 1)
+        if picture.format == "PNG" and start[24] == 16 and start[25]:
+            return _read_deep_colour_png(file), _orientation(picture)
+        picture.draft(None, (4 * side, 4 * side))
+        picture.load()
+        return np.asarray(_plain(picture, keep_alpha)), _orientation(picture)
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    """Pillow's limit is below a phone's 200 megapixels, and is a global. Ours replaces it."""
+    with _opening:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(file, formats=FORMATS)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _plain(picture: Image.Image, keep_alpha: bool) -> Image.Image:
+    if picture.mode.startswith("I"):
+        return picture.convert("I;16") if picture.format == "PPM" else picture
+    if picture.has_transparency_data:
+        picture = picture.convert("RGBA")
+        if keep_alpha:
+            return picture
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
+    return picture if picture.mode in ("L", "RGB", "F") else picture.convert("RGB")
+
+
+def _orientation(picture: Image.Image) -> int:
+    # Only this tag is read, so that a malformed one elsewhere does no harm.
+    with contextlib.suppress(SyntaxError, TypeError, ValueError, struct.error):
+        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _read_deep_colour_png(file: IO[bytes]) -> np.ndarray:
+    """Pillow would keep only the upper 8 bits."""
+    import imagecodecs
+
+    file.seek(0)
+    pixels = imagecodecs.png_decode(file.read())
+    return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels
+
+
+def _read_tiff(file: IO[bytes]) -> tuple[np.ndarray, int] | None:
+    """Pages of one size become bands. Palettes, inks and the like are left to Pillow."""
+    kinds = tifffile.PHOTOMETRIC
+    with tifffile.TiffFile(file, name="image") as tiff:
+        page = tiff.pages.first
+        is_raw = page.photometric in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB)
+        is_grey_with_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
+        if not is_raw or page.bitspersample < 8 or (is_grey_with_alpha and page.dtype == "uint8"):
+            return None
+        same = [s for s in tiff.series if s.keyframe.shape == page.shape]
+        size = page.imagelength, page.imagewidth
+        _check_size(*size, sum(series.size for series in same) // (size[0] * size[1]))
+        parts = [np.moveaxis(s.asarray(), [*map(s.axes.index, "YX")], (0, 1)) for s in same]
+        pixels = np.dstack([part.reshape(*size, -1) for part in parts])
+        if page.photometric == kinds.MINISWHITE:
+            pixels = 2**page.bitspersample - 1 - pixels if pixels.dtype.kind == "u" else -pixels
+        return pixels, page.tags.valueof("Orientation", 1)
+
+
+def _check_size(height: int, width: int, bands: int) -> None:
+    if bands > MOST_BANDS:
+        raise ValueError(f"it has {bands} bands or pages, and the limit is {MOST_BANDS}")
+    if height * width * max(1, bands // 3) > MOST_PIXELS:
+        raise ValueError(f"it is {width}×{height}, and the limit is {MOST_PIXELS:,} pixels")

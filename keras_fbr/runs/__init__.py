@@ -1,0 +1,1 @@
+"""The one run loop and store that `train`, `compare` and the benchmarks share."""
