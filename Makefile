@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# TensorFlow has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 
 .PHONY: demo test
 

@@ -47,7 +47,7 @@ def _parser() -> _Parser:
         "train", _train, "Train a classifier on your images, ready to serve."
     ).add_argument
     add("data", metavar="DATA", help=DATA_HELP)
-    add("--epochs", type=_count, metavar="N", help="(default: 600, and fewer above 1,000 images)")
+    add("--epochs", type=_count, metavar="N", help="(default: 450, and fewer above 1,000 images)")
     add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
     add(
         "--flips",

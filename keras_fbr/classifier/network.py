@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_fbr.backend import Tensor
-from keras_fbr.classifier.flips import FLIPS
+from keras_fbr.classifier.invariance import FLIPS
 from keras_fbr.data.pixels import Range, Shape
 
 STEM = 24
@@ -14,33 +14,29 @@ STAGES = ((32, 0), (64, 1), (128, 1))
 # The stages begin at a side of at most this.
 WORKING_SIDE = 44
 RANGE_LAYER = "pixel_range"
-HEAD = "avg"
-ACT = "relu"
-STEM_SIZE = 3
 
 
-def residual_network(images: np.ndarray, classes: int) -> keras.Model:
-    """From pixels in 0..1 to logits. `images` is a sample, which gives the size and the moments."""
+def residual_network(images: np.ndarray, classes: int, is_aligned: bool) -> keras.Model:
+    """From pixels in 0..1 to logits. `images` is a sample, which gives the size and the moments.
+
+    `is_aligned` says that it matters where a feature is, and not only that it is there.
+    """
     mean, variance = images.mean((0, 1, 2), float), images.var((0, 1, 2), float)
     x = inputs = keras.Input(images.shape[1:])
     x = layers.Normalization(mean=mean.tolist(), variance=(variance + 1e-6).tolist())(x)
     stride = 2 if _side(x) > WORKING_SIDE else 1
-    x = layers.Activation(ACT)(_convolution(x, STEM, STEM_SIZE + stride - 1, stride))
+    x = _convolution(x, STEM, 2 + stride, stride)
     while _side(x) > WORKING_SIDE:
-        x = layers.Activation(ACT)(_convolution(x, STEM, pools=True))
+        x = _convolution(x, STEM, pools=True)
     for filters, blocks in STAGES:
-        x = layers.Activation(ACT)(_convolution(x, filters, pools=_side(x) > 4))
+        x = _convolution(x, filters, pools=_side(x) > 4)
         for _ in range(blocks):
-            branch = layers.Activation(ACT)(_convolution(x, filters))
-            x = x + layers.Activation(ACT)(_convolution(branch, filters))
-    if HEAD == "avg":
-        x = layers.GlobalAveragePooling2D()(x)
-    elif HEAD == "max":
-        x = layers.Rescaling(0.25)(layers.GlobalMaxPooling2D()(x))
-    else:
-        x = layers.Rescaling(0.125)(layers.Flatten()(x))
-    logits = layers.Dense(classes)(x)
-    return keras.Model(inputs, logits, name="network")
+            x = x + _convolution(_convolution(x, filters), filters)
+    features = layers.GlobalAveragePooling2D()(x)
+    if is_aligned:
+        places = layers.Rescaling(1 / (3 * _side(x)))(layers.Flatten()(x))
+        features = layers.Concatenate()([features, places])
+    return keras.Model(inputs, layers.Dense(classes)(features), name="network")
 
 
 def classifier(network: keras.Model, shape: Shape, pixel_range: Range, flips: str) -> keras.Model:
@@ -60,7 +56,7 @@ def _convolution(
     """Pools before batch norm, which on a CPU costs as much as the convolution at full size."""
     x = layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
     x = layers.MaxPooling2D(padding="same")(x) if pools else x
-    return layers.BatchNormalization(momentum=0.9)(x)
+    return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
 
 
 def _side(x: Tensor) -> float:

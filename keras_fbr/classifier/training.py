@@ -14,7 +14,7 @@ from keras_fbr.backend import Tensor
 from keras_fbr.classifier import serving
 from keras_fbr.classifier.augmentation import Augmentation
 from keras_fbr.classifier.evaluation import Evaluation, evaluate
-from keras_fbr.classifier.flips import FLIPS, choose_flips
+from keras_fbr.classifier.invariance import FLIPS, choose_flips, choose_strength
 from keras_fbr.classifier.network import classifier, residual_network
 from keras_fbr.classifier.pictures import plot_confusion, plot_mistakes
 from keras_fbr.classifier.prediction import Classifier
@@ -23,6 +23,7 @@ from keras_fbr.data.opening import DataLike
 from keras_fbr.data.splits import as_given
 from keras_fbr.export import for_export
 from keras_fbr.prior import with_prior
+from keras_fbr.prior.conversion import FEWEST_IMAGES
 from keras_fbr.progress import console, training_bar
 from keras_fbr.runs import training
 from keras_fbr.runs.batches import Batches
@@ -31,9 +32,10 @@ from keras_fbr.runs.recipe import LearningRate, Recipe
 from keras_fbr.runs.store import Store, output_path
 
 BATCH_SIZE, RATE, WARM_UP, SMOOTHING = 64, 3e-3, 0.05, 0.1
-OPTIMIZER, STRENGTH = keras.optimizers.Adam, None
+# Over the number of images. A long run wants a weaker prior than `with_prior`'s default.
+PRIOR_WEIGHT = 4
 # The default length shows about this many images, within these bounds on the epochs.
-IMAGES_SHOWN, EPOCH_BOUNDS = 600_000, (30, 600)
+IMAGES_SHOWN, EPOCH_BOUNDS = 450_000, (30, 450)
 # The images that were held out are learned in a shorter second run, at a lower rate.
 SECOND_LENGTH, SECOND_RATE = 0.25, 0.3
 MOST_REPEATS = 30  # Of a rare class's images in one pass.
@@ -57,7 +59,7 @@ def train(
     Args:
         data: A folder or zip archive of class folders, or of images with a CSV file of labels; an
             `.npz` file or a dict of the same arrays; or a TFDS name.
-        epochs: Passes over the training images. By default 600, and fewer above 1,000 images.
+        epochs: Passes over the training images. By default 450, and fewer above 1,000 images.
         image_size: A side, or `(height, width)`. By default the images' own size, if they share
             one of at most 128 a side, and otherwise 64.
         flips: What leaves an image's class unchanged: `"none"`, `"mirror"` (left to right) or
@@ -88,15 +90,17 @@ def train(
         (everything, loaded.test) if loaded.test else (loaded.train, loaded.validation)
     )
     flips = choose_flips(first) if flips == "auto" else flips
+    augmentation = Augmentation(flips, choose_strength(first))
     epochs = epochs or int(np.clip(IMAGES_SHOWN // len(everything), *EPOCH_BOUNDS))
-    keras.utils.set_random_seed(seed)
-    sample, _ = first.batch(slice(None, None, 1 + first.images.size // 2**23))
-    plain = residual_network(sample, len(loaded.class_names))
-    network = with_prior(plain, first.pixels, STRENGTH, verbose=False)
+    network = _new_network(first, len(loaded.class_names), flips == "none", seed)
     settings = {"data": loaded.digest[:16], "classes": loaded.class_names, "epochs": epochs}
-    store.claim(settings | {"flips": flips, "seed": seed, "weights": network.count_params()})
+    settings |= {"augmentation": dataclasses.asdict(augmentation), "seed": seed}
+    store.claim(settings | {"weights": network.count_params()})
     console.print(str(loaded))
-    console.print(f"Training on {len(first):,} images for {epochs} epochs, with flips: {flips}.")
+    console.print(
+        f"Training on {len(first):,} images for {epochs} epochs. Flips: {flips}. "
+        f"Strength of other changes: {augmentation.strength:g} of 1."
+    )
 
     def finished() -> Classifier:
         rule = loaded.rule
@@ -106,7 +110,7 @@ def train(
     stages = [Stage("training", first, epochs, RATE)]
     if first is not everything:
         stages.append(Stage("finishing", everything, SECOND_LENGTH * epochs, SECOND_RATE * RATE))
-    _run(network, stages[0], flips, seed, store, stages)
+    _run(network, stages, 0, augmentation, seed, store)
     model = finished()
     probabilities = model.probabilities(held_out.images)
     evaluation = evaluate(probabilities, held_out.labels, everything.labels, loaded.class_names)
@@ -116,9 +120,9 @@ def train(
     store.file("confusion.png", lambda path: plot_confusion(evaluation).savefig(path))
     mistakes = held_out, probabilities, loaded.class_names
     store.file("mistakes.png", lambda path: plot_mistakes(*mistakes).savefig(path))
-    for stage in stages[1:]:
+    if first is not everything:
         console.print(f"Now learning from the {len(held_out):,} held-out images too.")
-        _run(network, stage, flips, seed, store, stages)
+        _run(network, stages, 1, augmentation, seed, store)
         model = finished()
     model.save(store)
     serving.export_saved_model(store)
@@ -142,22 +146,36 @@ class Stage:
         return math.ceil(steps / ROUND), min(steps, ROUND)
 
 
+def _new_network(split: Split, classes: int, is_aligned: bool, seed: int) -> keras.Model:
+    keras.utils.set_random_seed(seed)
+    sample = split.pixels[:: 1 + split.images.size // 2**23]
+    strength = PRIOR_WEIGHT / max(len(split), FEWEST_IMAGES)
+    plain = residual_network(sample, classes, is_aligned)
+    return with_prior(plain, split.pixels, strength, verbose=False)
+
+
 def _run(
-    network: keras.Model, stage: Stage, flips: str, seed: int, store: Store, stages: list[Stage]
+    network: keras.Model,
+    stages: list[Stage],
+    number: int,
+    augmentation: Augmentation,
+    seed: int,
+    store: Store,
 ) -> None:
+    """Run one stage, under a bar that counts the steps of all."""
+    stage = stages[number]
     rounds, steps = stage.rounds
     recipe = Recipe(
-        optimizer=OPTIMIZER,
         learning_rate=stage.rate,
         schedule=_warm_cosine,
-        augment=Augmentation(flips),
+        augment=augmentation,
         batch_size=BATCH_SIZE,
         validate_every=steps,
     )
     batches = Batches(stage.split, recipe, seed, _balanced(stage.split.labels))
     checkpoint = Checkpoint(store, f"runs/{stage.name}.npz")
     lengths = [math.prod(each.rounds) for each in stages]
-    done = sum(lengths[: [each.name for each in stages].index(stage.name)]) + checkpoint.step
+    done = sum(lengths[:number]) + checkpoint.step
     if 0 < checkpoint.step < rounds * steps:
         console.print(f"Resuming at {done / sum(lengths):.0%}.")
     with training_bar(stage.name, sum(lengths), done) as bar:
