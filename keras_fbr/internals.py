@@ -16,7 +16,7 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def is_keras_own(class_or_function: Any) -> bool:
-    return class_or_function.__module__.startswith("keras.src.")
+    return str(class_or_function.__module__).startswith("keras.src.")
 
 
 def lambda_output_shape(layer: keras.layers.Lambda) -> Any:

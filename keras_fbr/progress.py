@@ -5,20 +5,18 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import TypeVar
 
 import keras
 import rich.progress
 from rich.console import Console
 
-Item = TypeVar("Item")
 LOG_SECONDS = 30  # Where no bar can be drawn, a long run prints a line this often.
 
 # Users' names must not be read as markup, nor code to paste be wrapped.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def track(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
     errors = Console(stderr=True)  # Standard output may be taking `predict`'s CSV.
     hidden = not errors.is_terminal
     return rich.progress.track(items, title, total, console=errors, transient=True, disable=hidden)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 from hypothesis import Phase, settings
@@ -22,3 +23,6 @@ settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     """Start with JAX, which takes a third of the suite's time, so that the rest runs beside it."""
     items.sort(key=lambda item: item.name != "test_core_passes_on[jax]")
+    # Otherwise every collection of garbage walks through all that TensorFlow has imported.
+    gc.freeze()
+    gc.set_threshold(50_000)

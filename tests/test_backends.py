@@ -16,7 +16,8 @@ def test_core_passes_on(backend):
     printed = run_python(
         *("-m", "pytest", "-q", "-m", "core", "-p", "no:cacheprovider"),
         cwd=Path(__file__).parents[1],
-        env={**os.environ, "KERAS_BACKEND": backend},
+        # Compiling takes JAX far longer than running these small cases.
+        env={**os.environ, "KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
         timeout=500,
     )
     assert " passed" in printed

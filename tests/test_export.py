@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from benchmarks.runtimes import litert
 from keras_fbr import FBR, GID, LI, BankInitializer, Orthogonality, for_export, regularize
 from tests.green.cases import noise
 from tests.support import assert_close, run_python
@@ -84,9 +85,7 @@ def test_subclassed_models(input_shape, tmp_path):
     model = Subclassed()
     expected = model(IMAGES)
     copy = for_export(model, input_shape)
-    copy.export(tmp_path / "served", verbose=False)
-    assert b"FFT" not in (tmp_path / "served/saved_model.pb").read_bytes()
-    assert_close(copy(IMAGES), expected)
+    assert_close(litert(copy, tmp_path)(IMAGES), expected)
     assert (len(model.losses), copy.losses) == (1, [])
 
 

@@ -2,16 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 
 from keras_fbr.internals import is_keras_own
 from keras_fbr.kernels import Kernel, path_name, walk
 
-Layers: TypeAlias = (
-    str | keras.Layer | Iterable[str | keras.Layer] | Callable[[keras.Layer], bool] | None
-)
+type Layers = str | keras.Layer | Iterable[str | keras.Layer] | Callable[[keras.Layer], bool] | None
 
 
 def choose(model: keras.Layer, kernels: list[Kernel], layers: Layers) -> dict[Kernel, bool]:

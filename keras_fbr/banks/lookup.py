@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from keras_fbr.banks.gaussian import gaussian
 from keras_fbr.banks.leung_malik import leung_malik
 from keras_fbr.banks.sampling import Size, check_size, distinct
 
-BankLike: TypeAlias = "Bank | ArrayLike"
+type BankLike = "Bank | ArrayLike"
 
 PAPERS_BANK = "gabor+lm"
 # Added to the variance in every direction, so that a basis reaches what the filters do not.

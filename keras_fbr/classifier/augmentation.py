@@ -52,7 +52,7 @@ class Augmentation:
         return images.reshape(-1, channels).take(flat, axis=0)
 
     def _relit(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Saturation, contrast, brightness and tint, as one matrix and one offset for each image."""
+        """Saturation, contrast, brightness and tint, as one matrix and offset for each image."""
         count, _, _, channels = images.shape
         applies = rng.random((4, count, 1, 1)) < 0.5
         changes = (0.15 + 0.75 * self.strength) * rng.uniform(-1, 1, (3, count, 1, 1))

@@ -7,7 +7,11 @@ import numpy as np
 from keras_fbr.data import Split
 
 # For each choice, the axes of a batch that its views reverse.
-FLIPS = {"none": [()], "mirror": [(), (2,)], "all": [(), (2,), (1,), (1, 2)]}
+FLIPS: dict[str, list[list[int]]] = {
+    "none": [[]],
+    "mirror": [[], [2]],
+    "all": [[], [2], [1], [1, 2]],
+}
 PER_CLASS, MOST_IMAGES, MOST_VALUES = 100, 3000, 2**23
 # How alike the changes of a class's images must be under a flip, as a mean cosine, to show that
 # it has an orientation: over all classes, or in any one. Either must be well above its noise.

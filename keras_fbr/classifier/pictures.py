@@ -1,6 +1,7 @@
 """The pictures of an evaluation. Users' names are drawn as plain text, never as mathematics."""
 
 import re
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -21,7 +22,7 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set(title="Held-out images", xlabel="answer", ylabel="true class")
     if len(names) <= MOST_NAMED:
-        style = {"parse_math": False, "fontsize": min(10, 750 / len(names))}
+        style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 750 / len(names))}
         axes.set_xticks(range(len(names)), names, rotation=90, **style)
         axes.set_yticks(range(len(names)), names, **style)
     for row, column in np.argwhere(counts) if len(names) <= MOST_COUNTED else []:

@@ -16,7 +16,7 @@ import keras
 import numpy as np
 
 from keras_fbr.arguments import listing
-from keras_fbr.data.arrays import with_channels
+from keras_fbr.data.arrays import as_uint8, white_of, with_channels
 from keras_fbr.data.decoding import ImageLike
 from keras_fbr.data.files import list_files
 from keras_fbr.data.loading import read_all
@@ -89,7 +89,7 @@ def predict(
     Args:
         folder: The output folder of `train`.
         images: A path or a list of paths, of images, folders or zip archives. Or an array
-            `(n, height, width[, channels])` at the scale of the training images.
+            of one image or several, with deep pixels at the scale of the training images.
 
     Returns:
         For each image, a named tuple of `file`, `class_name` and `probability`. A file that cannot
@@ -102,10 +102,13 @@ def predict(
         print(f"{file} is a {name} ({probability:.0%})")
     ```
     """
-    named = list(_named(images))
+    classifier, unreadable = Classifier.load(folder), []
+    if isinstance(images, np.ndarray):
+        named = _from_array(images, classifier.rule)
+    else:
+        named = list(_from_paths(images))
     if not named:
         raise ValueError(f"`images` must hold at least one image. Found none in: {images}")
-    classifier, unreadable = Classifier.load(folder), []
 
     def readable() -> Iterator[tuple[str, np.ndarray]]:
         decoded = read_all((image for _, image in named), classifier.rule)
@@ -115,8 +118,8 @@ def predict(
             else:
                 yield name, pixels
 
-    predictions, remaining = [], readable()
-    while batch := list(itertools.islice(remaining, classifier.batch_size)):
+    predictions = []
+    for batch in itertools.batched(readable(), classifier.batch_size):
         names, pixels = zip(*batch, strict=True)
         for name, row in zip(names, classifier.probabilities(np.stack(pixels)), strict=True):
             answer = classifier.class_names[row.argmax()]
@@ -139,11 +142,14 @@ def to_csv(predictions: Iterable[Prediction]) -> str:
     return text.getvalue()
 
 
-def _named(images: PathLike | Sequence[PathLike] | np.ndarray) -> Iterator[tuple[str, ImageLike]]:
-    if isinstance(images, np.ndarray):
-        batch = with_channels("images", images)
-        yield from ((f"image {number}", image) for number, image in enumerate(batch))
-        return
+def _from_array(images: np.ndarray, rule: PixelRule) -> list[tuple[str, ImageLike]]:
+    is_one = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, rule.shape[2]))
+    batch = with_channels("images", images[None] if is_one else images)
+    white = white_of(batch) if rule.dtype == "uint8" and rule.range != (-1, 1) else None
+    return [(f"image {number}", as_uint8(image, white)) for number, image in enumerate(batch)]
+
+
+def _from_paths(images: PathLike | Sequence[PathLike]) -> Iterator[tuple[str, ImageLike]]:
     for given in [images] if isinstance(images, str | os.PathLike) else images:
         if not isinstance(given, str | os.PathLike):
             raise ValueError(f"`images` must be paths or one array. Received: {given!r:.80}")
@@ -151,6 +157,9 @@ def _named(images: PathLike | Sequence[PathLike] | np.ndarray) -> Iterator[tuple
         if not path.exists():
             raise ValueError(f"There is no folder or file '{given}'.")
         if holds_files(path):
-            yield from ((file.name, file.image) for file in list_files(path) if file.is_image)
+            files = list_files(path)
+            if others := [file.name for file in files if not file.is_image]:
+                print(f"Left out files that are not images: {listing(others, 3)}.", file=sys.stderr)
+            yield from ((file.name, file.image) for file in files if file.is_image)
         else:
             yield os.fspath(given), path

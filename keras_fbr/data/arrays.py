@@ -54,18 +54,16 @@ def open_arrays(arrays: Mapping[str, np.ndarray]) -> Source:
     found = {key.lower(): np.asarray(array) for key, array in arrays.items()}
     keys = _keys(found)
     images = {split: with_channels(x, found[x]) for split, (x, _) in keys.items()}
-    whites = {split: _white(array) for split, array in images.items()}
+    whites = {split: white_of(array) for split, array in images.items()}
     values = {split: _flat_labels(y, found[y], len(found[x])) for split, (x, y) in keys.items()}
     class_names, labels = _number_classes(values, found.get("class_names"))
 
     def read(split: str, indices: np.ndarray) -> Iterator[np.ndarray]:
-        array, white = images[split], whites[split]
-        if array.dtype == "uint8" and white == 1:  # A mask of 0 and 1.
-            return (array[index] * np.uint8(255) for index in indices)
-        if array.dtype != "uint8" and white and images["train"].dtype == "uint8":
-            return (np.rint(array[index] * (255 / white)).astype("uint8") for index in indices)
-        if array.dtype != "uint8" and white and whites["train"] not in (None, white):
-            return (array[index] * np.float32(whites["train"] or 1) / white for index in indices)
+        array, white, usual = images[split], whites[split], whites["train"]
+        if "uint8" in (array.dtype, images["train"].dtype):
+            return (as_uint8(array[index], white) for index in indices)
+        if white and usual and white != usual:
+            return (array[index] * np.float32(usual) / white for index in indices)
         return (array[index] for index in indices)
 
     return Source(class_names, labels, read, channels=1 if images["train"].shape[3] == 1 else 3)
@@ -104,12 +102,22 @@ def with_channels(key: str, images: np.ndarray) -> np.ndarray:
     return result
 
 
-def _white(images: np.ndarray) -> int | None:
-    """Return 1 or 255 if that is the scale of the pixels. Splits may differ in it."""
-    low, high = float(images.min()), float(images.max())
-    if low > -0.001 and high < 1.001:
+def white_of(images: np.ndarray) -> int | None:
+    """Return 1 or 255 if that is the scale of most of the images. Splits may differ in it."""
+    if images.dtype == "uint8":
+        return 1 if images.max() <= 1 else 255
+    some = images[:: 1 + len(images) // 200]
+    low, high = np.median(some.min((1, 2, 3))), np.median(some.max((1, 2, 3)))
+    if low > -0.001 and 0 < high < 1.001:
         return 1
-    return 255 if low > -0.5 and 8 <= high < 255.5 and images.dtype.name[-5:] != "int16" else None
+    return 255 if low > -0.5 and 8 <= high < 255.5 and "int16" not in images.dtype.name else None
+
+
+def as_uint8(image: np.ndarray, white: int | None) -> np.ndarray:
+    """An image of an unknown scale stays as it is."""
+    if not white or (white == 255 and image.dtype == "uint8"):
+        return image
+    return np.rint(np.nan_to_num(image * np.float32(255 / white))).clip(0, 255).astype("uint8")
 
 
 def _flat_labels(key: str, labels: np.ndarray, count: int) -> np.ndarray:

@@ -6,11 +6,11 @@ import os
 import struct
 import threading
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 # A function stands for a file's bytes, so that an archive is read only as it is decoded.
 ImageLike = str | os.PathLike[str] | bytes | np.ndarray | Callable[[], bytes]
@@ -32,42 +32,55 @@ ORIENTATIONS = {
 _opening = threading.Lock()
 
 
-def decode(image: ImageLike, side: int, keep_alpha: bool = False) -> np.ndarray:
-    """Return pixels `(height, width, bands)`. A large JPEG may come smaller, above 4 × `side`.
+class Decoded(NamedTuple):
+    """`pixels` are `(height, width, bands)`. Some files say that a fourth band is not alpha."""
+
+    pixels: np.ndarray
+    may_have_alpha: bool = True
+
+
+def decode(image: ImageLike, side: int, keep_alpha: bool = False) -> Decoded:
+    """A large JPEG may come smaller, but not under 4 × `side`.
 
     Where the format makes a band transparency, the image is laid on white, unless `keep_alpha`.
     Any file that cannot be read raises a `ValueError`.
     """
     if isinstance(image, np.ndarray):
-        return np.atleast_3d(image)
+        return Decoded(np.atleast_3d(image))
     content = image() if callable(image) else image
     with io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as file:
         try:
-            pixels, orientation = _read(file, side, keep_alpha)
+            return _read(file, side, keep_alpha)
         except Image.UnidentifiedImageError as error:
             raise ValueError("it is in no image format that we read") from error
         except Exception as error:  # Decoders raise every kind of error on a damaged file.
             raise ValueError(str(error) or type(error).__name__) from error
-    rows, columns, transposed = ORIENTATIONS.get(orientation, (1, 1, False))
-    pixels = np.atleast_3d(pixels)[::rows, ::columns]
-    return pixels.swapaxes(0, 1) if transposed else pixels
 
 
-def _read(file: IO[bytes], side: int, keep_alpha: bool) -> tuple[np.ndarray, int]:
+def _read(file: IO[bytes], side: int, keep_alpha: bool) -> Decoded:
     start = file.read(26)
     file.seek(0)
     if start.startswith(TIFF_STARTS) and (bands := _read_tiff(file)):
         return bands
     with _open(file) as picture:
         _check_size(picture.height, picture.width, 1)
-        if picture.format == "PNG" and start[24] == 16 and start[25]:
-            return _read_deep_colour_png(file), _orientation(picture)
+        if (
+            picture.mode in ("RGB", "RGBA")
+            and (deep := _read_deep_colour(picture, file, start)) is not None
+        ):
+            return Decoded(_upright(deep, _orientation(picture)))
         picture.draft(None, (4 * side, 4 * side))
         picture.load()
-        return np.asarray(_plain(picture, keep_alpha)), _orientation(picture)
+        return Decoded(_upright(np.asarray(_plain(picture, keep_alpha)), _orientation(picture)))
 
 
-def _open(file: IO[bytes]) -> Image.Image:
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    rows, columns, transposed = ORIENTATIONS.get(orientation, (1, 1, False))
+    pixels = np.atleast_3d(pixels)[::rows, ::columns]
+    return pixels.swapaxes(0, 1) if transposed else pixels
+
+
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
     """Pillow's limit is below a phone's 200 megapixels, and is a global. Ours replaces it."""
     with _opening:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
@@ -95,32 +108,42 @@ def _orientation(picture: Image.Image) -> int:
     return 1
 
 
-def _read_deep_colour_png(file: IO[bytes]) -> np.ndarray:
-    """Pillow would keep only the upper 8 bits."""
+def _read_deep_colour(picture: ImageFile.ImageFile, file: IO[bytes], start: bytes) -> Any:
+    """Return the pixels of a file of which Pillow would keep only the upper 8 bits, or `None`."""
+    arguments = picture.tile[0].args if picture.format == "PPM" else None
+    if isinstance(arguments, tuple) and arguments[-1] > 255:  # The file's largest value.
+        raise ValueError("it is a PPM of 16-bit colour, which must be converted to PNG or TIFF")
+    if picture.format != "JPEG2000" and not (picture.format == "PNG" and start[24] == 16):
+        return None
     import imagecodecs
 
     file.seek(0)
-    pixels = imagecodecs.png_decode(file.read())
+    is_png = picture.format == "PNG"
+    pixels = (imagecodecs.png_decode if is_png else imagecodecs.jpeg2k_decode)(file.read())
     return pixels[..., [0, 0, 0, 1]] if pixels.shape[2] == 2 else pixels
 
 
-def _read_tiff(file: IO[bytes]) -> tuple[np.ndarray, int] | None:
+def _read_tiff(file: IO[bytes]) -> Decoded | None:
     """Pages of one size become bands. Palettes, inks and the like are left to Pillow."""
     kinds = tifffile.PHOTOMETRIC
     with tifffile.TiffFile(file, name="image") as tiff:
         page = tiff.pages.first
         is_raw = page.photometric in (kinds.MINISBLACK, kinds.MINISWHITE, kinds.RGB)
         is_grey_with_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
+        same = [series for series in tiff.series if series.keyframe.shape == page.shape]
+        has_pages = sum(series.size for series in same) > page.size
         if not is_raw or page.bitspersample < 8 or (is_grey_with_alpha and page.dtype == "uint8"):
+            if has_pages:
+                raise ValueError("it has several pages that are not plain grey or RGB")
             return None
-        same = [s for s in tiff.series if s.keyframe.shape == page.shape]
         size = page.imagelength, page.imagewidth
         _check_size(*size, sum(series.size for series in same) // (size[0] * size[1]))
         parts = [np.moveaxis(s.asarray(), [*map(s.axes.index, "YX")], (0, 1)) for s in same]
         pixels = np.dstack([part.reshape(*size, -1) for part in parts])
         if page.photometric == kinds.MINISWHITE:
             pixels = 2**page.bitspersample - 1 - pixels if pixels.dtype.kind == "u" else -pixels
-        return pixels, page.tags.valueof("Orientation", 1)
+        upright = _upright(pixels, page.tags.valueof("Orientation", 1))
+        return Decoded(upright, any(page.extrasamples) and not has_pages)
 
 
 def _check_size(height: int, width: int, bands: int) -> None:

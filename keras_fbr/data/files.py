@@ -44,7 +44,7 @@ class File:
         if re.fullmatch(r"\.[a-z]\w{0,5}|\.7z", self.suffix):
             return self.suffix in IMAGE_SUFFIXES
         with contextlib.suppress(ValueError, OSError):
-            return decode(self.image, side=1).size > 0
+            return decode(self.image, side=1).pixels.size > 0
         return False
 
 

@@ -4,6 +4,7 @@ import collections
 import functools
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from keras_fbr.arguments import listing
 from keras_fbr.data.files import File
@@ -13,7 +14,6 @@ from keras_fbr.data.source import SPLIT_WORDS, split_named
 Layout = dict[str, dict[str, list[File]]]
 
 DATE = re.compile(r"(?<!\d)(19|20)\d\d")
-AS_CLASSES = "If they are classes, move them all into a new folder named `train`."
 
 
 @dataclass(frozen=True)
@@ -42,42 +42,39 @@ class Folder:
         return set(self.unwrapped().folders)
 
     @property
-    def has_loose_images(self) -> bool:
-        return any(len(image.parts) == self.depth + 1 for image in self.images)
+    def originals(self) -> list["Folder"]:
+        """Its folders, but for copies of the data, which hold their siblings' names again."""
+        folders = self.folders
+        return [
+            x for x in folders.values() if sum(n in folders for n in x.inner_names - {x.name}) < 2
+        ]
+
+    @property
+    def is_mostly_flat(self) -> bool:
+        return 2 * sum(len(x.parts) == self.depth + 1 for x in self.images) >= len(self.images)
 
 
 def find_classes(root: Folder) -> Layout | None:
     """Return the layout, or `None` if the training images are not in class folders."""
-    top = root.unwrapped()
-    names = set(top.folders)
-    if top.depth and split_named(top.name) == "train" and not _named_splits(top).get("train"):
-        return _with_held_out(top, {}) if len(names) > 1 else None
-    # A folder that holds its siblings' names again is a copy of the data.
-    folders = [x for x in top.folders.values() if len(x.inner_names & (names - {x.name})) < 2]
-    if len(folders) < 2 and not _named_splits(top).get("train"):
-        return None
-    splits = _named_splits(Folder(top.name, [i for x in folders for i in x.images], top.depth))
-    others = [folder for folder in folders if not split_named(folder.name)]
-    trains = [folder for folder in splits.pop("train", []) if len(folder.inner_names) > 1]
-    if trains and (splits or not others):
+    top, splits = root.unwrapped(), collections.defaultdict(list)
+    for folder in (folders := top.originals):
+        splits[split_named(folder.name)].append(folder)
+    others, has_held_out = splits.pop(None, []), bool(splits.keys() - {"train"})
+    # Beside a test split, a lone folder of class folders is the training split by any name.
+    candidates = splits.get("train", others if has_held_out and len(others) == 1 else [])
+    trains = [folder for folder in candidates if len(folder.inner_names) > 1]
+    if trains and (has_held_out or not others):
         return _with_held_out(_only(trains).unwrapped(), splits)
-    if not others:
+    if len(folders) < 2 or ("train" in splits and has_held_out and len(others) < 2):
         return None
-    _check_unambiguous(folders, bool(trains))
+    if not top.depth or split_named(top.name) != "train":
+        _check_unambiguous(folders, bool(trains))
     return {"train": {folder.name: folder.images for folder in folders}}
 
 
-def _named_splits(parent: Folder) -> dict[str, list[Folder]]:
-    splits = collections.defaultdict(list)
-    for name, folder in parent.folders.items():
-        if split := split_named(name):
-            splits[split].append(folder)
-    return splits
-
-
-def _with_held_out(train: Folder, splits: dict[str, list[Folder]]) -> Layout:
+def _with_held_out(train: Folder, splits: dict[Any, list[Folder]]) -> Layout:
     """A held-out folder with no folder named like a class has no labels, and is left out."""
-    layout = {"train": {name: folder.images for name, folder in train.folders.items()}}
+    layout = {"train": {folder.name: folder.images for folder in train.originals}}
     spellings = {name.casefold(): name for name in train.folders}
     for split in ("validation", "test"):
         labelled = [x for x in splits.get(split, []) if _class_level(x, spellings)]
@@ -91,7 +88,7 @@ def _with_held_out(train: Folder, splits: dict[str, list[Folder]]) -> Layout:
 
 def _class_level(folder: Folder, classes: dict[str, str]) -> dict[str, Folder]:
     inner = folder.folders
-    deeper = _class_level(*inner.values(), classes) if len(inner) == 1 else {}
+    deeper = _class_level(next(iter(inner.values())), classes) if len(inner) == 1 else {}
     return deeper or (inner if any(name.casefold() in classes for name in inner) else {})
 
 
@@ -107,11 +104,11 @@ def _check_unambiguous(folders: list[Folder], has_train: bool) -> None:
     """Equal subfolders may be classes within splits. Dates, as in `cat/2023`, are not."""
     shared = set.intersection(*(folder.inner_names for folder in folders))
     undated = [name for name in shared if not DATE.search(name)]
-    if any(folder.has_loose_images for folder in folders) and not has_train:
-        return
-    if len(undated) > 1 or (has_train and not (shared and not undated)):
+    is_nested = len(undated) > 1 and not any(folder.is_mostly_flat for folder in folders)
+    has_held_out = any(SPLIT_WORDS.get(x.name.lower(), "train") != "train" for x in folders)
+    if is_nested or has_held_out or (has_train and (undated or not shared)):
         raise ValueError(
             f"The folders {listing(folder.name for folder in folders)} could be classes, or "
-            f"splits with class folders inside. {AS_CLASSES} If they are splits, name them "
-            "train, validation and test."
+            "splits. Put the class folders to train on inside a folder named `train`, and any "
+            "held-out ones inside `validation` or `test`."
         )

@@ -5,8 +5,9 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from keras_fbr.progress import track
 
 SURVEYED = 200  # Images that tell the size and the range of them all.
 MOST_UNREADABLE = 0.05  # More than this share is a fault in the data set, and not bad luck.
+ONCE_CLEAN = "once copies of held-out images and unreadable files are left out"
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def load_data(
         check_integer("images_per_class", images_per_class, minimum=1)
     source = (data if isinstance(data, Source) else open_source(data, scratch)).learnable()
     chosen = split(source, images_per_class)
-    surveyed = chosen["train"][1][:: 1 + len(chosen["train"][1]) // SURVEYED]
+    surveyed = _spread(chosen["train"][1], source.labels["train"])
     images = source.read("train", surveyed)
     rule = choose_rule(images, image_size, channels, source.channels, eight_bit)
     digest = hashlib.sha256()
@@ -142,7 +144,17 @@ def load_data(
         "validation": whole[ends["test"] : ends["validation"]],
         "train": whole[ends["validation"] :],
     }
-    _check_left(source, {name: splits[name] for name in chosen})
+    kept = np.unique(splits["train"].labels)
+    if lost := [name for label, name in enumerate(source.class_names) if label not in kept]:
+        problem = f"classes that have no training images, {ONCE_CLEAN}: {listing(lost)}."
+        if len(kept) < 2 or len(lost) > len(kept):
+            raise ValueError(f"There are {problem}")
+        rest = replace(source.with_classes(kept), notes=[*source.notes, f"Left out {problem}"])
+        options: dict[str, Any] = {"split": split, "eight_bit": eight_bit, "scratch": scratch}
+        options |= {"image_size": image_size, "channels": channels}
+        return load_data(rest, images_per_class=images_per_class, **options)
+    if empty := [name for name in chosen if not splits[name]]:
+        raise ValueError(f"The {empty[0]} split has no images, {ONCE_CLEAN}.")
     notes = [*source.notes]
     if unreadable:
         notes.append(f"Left out images that cannot be read: {listing(unreadable, 100)}.")
@@ -171,16 +183,13 @@ def read_all(images: Iterable[ImageLike], rule: PixelRule) -> Iterator[np.ndarra
         except ValueError as error:
             return ValueError(str(error))  # Without the traceback, which holds the pixels.
 
-    remaining = iter(images)
     with ThreadPoolExecutor(4) as pool:
-        while chunk := list(itertools.islice(remaining, 64)):
+        for chunk in itertools.batched(images, 64):
             yield from (map if isinstance(chunk[0], np.ndarray) else pool.map)(attempt, chunk)
 
 
-def _check_left(source: Source, splits: dict[str, Split]) -> None:
-    cause = "once copies of held-out images and unreadable files are left out"
-    present = set(splits["train"].labels)
-    if missing := [name for c, name in enumerate(source.class_names) if c not in present]:
-        raise ValueError(f"These classes have no training images, {cause}: {listing(missing)}.")
-    if empty := [name for name, split in splits.items() if not len(split)]:
-        raise ValueError(f"The {empty[0]} split has no images, {cause}.")
+def _spread(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return a sample of the indices that, unless the classes are many, has two of each."""
+    classes = np.unique(labels[indices])[: SURVEYED // 2]
+    pairs = [indices[labels[indices] == label][:2] for label in classes]
+    return np.unique(np.concatenate([indices[:: 1 + len(indices) // SURVEYED], *pairs]))

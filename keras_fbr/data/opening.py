@@ -58,7 +58,8 @@ def holds_files(path: Path) -> bool:
 def _open_files(path: Path, files: list[File], table: File | None = None) -> Source:
     """Class folders come before tables, unless the user named a table."""
     root = Folder(path.name, [file for file in files if file.is_image])
-    layout, notes = None if table else find_classes(root), []
+    layout = None if table else find_classes(root)
+    notes: list[str] = []
     tables = [file for file in files if file.suffix in TABLE_SUFFIXES]
     if layout is None:
         # A competition's sample of answers has the form of a table of labels.

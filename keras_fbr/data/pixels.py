@@ -48,17 +48,20 @@ class PixelRule:
     def read(self, image: ImageLike) -> np.ndarray:
         """Return pixels of the rule's shape: uint8, or for deep images float32 in 0..1."""
         height, width, channels = self.shape
-        pixels = self._scaled(decode(image, max(height, width), keep_alpha=channels == 4))
-        pixels = _resized(_with_channels(pixels, channels), height, width)
+        pixels, may_have_alpha = decode(image, max(height, width), keep_alpha=channels == 4)
+        pixels = _with_channels(self._scaled(pixels), channels, may_have_alpha)
+        pixels = _resized(pixels, height, width)
         return np.ascontiguousarray(np.broadcast_to(pixels, self.shape))
 
     def _scaled(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.dtype == "uint8":
             return pixels if self.dtype == "uint8" else to_unit_range(pixels)
         low, high = self.range or _whole_range(pixels)
+        if (self.dtype, pixels.dtype, high) == ("uint8", "uint16", 65535) and pixels.shape[2] > 1:
+            return (pixels >> 8).astype("uint8")  # As Pillow reads deep colour.
         # Clipped before resizing, which would smear a hot pixel. NaN marks missing data.
-        shifted = np.subtract(pixels, low, dtype=np.result_type(pixels, "float32"))
-        unit = np.nan_to_num(shifted / (high - low)).clip(0, 1).astype("float32")
+        clipped = pixels.astype(np.result_type(pixels, "float32")).clip(low, high)
+        unit = np.nan_to_num((clipped - low) / (high - low)).clip(0, 1).astype("float32")
         return np.rint(255 * unit).astype("uint8") if self.dtype == "uint8" else unit
 
 
@@ -103,7 +106,8 @@ def is_transparency(band: np.ndarray) -> bool:
 def _whole_range(pixels: np.ndarray) -> Range:
     white = 65535 if pixels.dtype.kind in "iu" else 1
     low, high = float(pixels.min()), float(pixels.max())
-    if not 0 <= low <= high <= white or 0 < high - low < white * FEWEST_LEVELS / 255:
+    span = np.ptp(np.quantile(pixels.astype(float), (0.01, 0.99)))
+    if not 0 <= low <= high <= white or 0 < span < white * FEWEST_LEVELS / 255:
         raise ValueError(
             f"its {pixels.dtype} pixels span {low:g}..{high:g}, which fits neither 8 bits nor "
             f"0..{white}, and there is no `pixel_range` to scale them by"
@@ -111,7 +115,7 @@ def _whole_range(pixels: np.ndarray) -> Range:
     return 0, white
 
 
-def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+def _with_channels(pixels: np.ndarray, channels: int, may_have_alpha: bool) -> np.ndarray:
     """Grey stays one band, which is less to resize."""
     dtype, white = pixels.dtype, 255 if pixels.dtype == "uint8" else 1
     if pixels.shape[2] == channels:
@@ -120,7 +124,7 @@ def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
         raise ValueError(f"it has {pixels.shape[2]} bands or pages, and not {channels}")
     if pixels.shape[2] == 4:
         pixels, last = pixels[..., :3], pixels[..., 3:]
-        if is_transparency(last) and last.min() < white:
+        if may_have_alpha and is_transparency(last) and last.min() < white:
             pixels = white + (pixels - np.float32(white)) * (last / np.float32(white))
     if pixels.shape[2] > channels:
         pixels = (pixels @ LUMA)[..., None]
@@ -132,4 +136,5 @@ def _resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
         return pixels
     is_rgb = pixels.shape[2] == 3 and pixels.dtype == "uint8"
     pictures = map(Image.fromarray, [pixels] if is_rgb else np.moveaxis(pixels, 2, 0))
-    return np.dstack([p.resize((width, height), Image.Resampling.BILINEAR) for p in pictures])
+    resized = (picture.resize((width, height), Image.Resampling.BILINEAR) for picture in pictures)
+    return np.dstack(list(map(np.asarray, resized)))

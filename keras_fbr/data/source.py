@@ -1,5 +1,6 @@
 """What every kind of data is reduced to before it is split and decoded."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,14 @@ from keras_fbr.data.decoding import ImageLike
 
 # The words that people name their splits by, and our name for each.
 SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["train", "training", "trainval"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "eval", "evaluation", "holdout"], "test"),
     **dict.fromkeys(["pred", "predict", "prediction", "unlabeled", "unlabelled"], "unlabelled"),
 }
 
 
+@functools.lru_cache(1024)
 def split_named(name: str) -> str | None:
     """Return the split that a name such as `seg_train`, `TestSet` or `test1` stands for."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)

@@ -2,29 +2,30 @@
 
 import collections
 import contextlib
+import functools
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from keras_fbr.arguments import check_choice, check_integer
-from keras_fbr.data.decoding import MOST_BANDS, ImageLike, decode
+from keras_fbr.data.decoding import MOST_BANDS, Decoded, ImageLike, decode
 from keras_fbr.data.pixels import PixelRule, Range, is_transparency
 
 Size = int | tuple[int, int] | None
-Value = TypeVar("Value", bound=Hashable)
 
 DEFAULT_SIZE, LARGEST_OWN_SIZE, LARGEST_SIZE = 64, 128, 4096
 USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 65535))
 
 
 class Traits(NamedTuple):
-    """Of one image. `values` is a sorted sample of its finite pixels, if it is deep."""
+    """Of one image. If it is deep, `values` is a sample of its pixels and `ends` its range."""
 
     size: tuple[int, ...]
     bands: int
     dtype: str
     values: np.ndarray
+    ends: Range | None
 
 
 def choose_rule(
@@ -46,7 +47,7 @@ def choose_rule(
     deep = [x.values for x in sample if len(x.values)]
     if dtype == "uint8" or not deep:
         return PixelRule(shape)
-    found = _robust_range(deep)
+    found = _robust_range([x.ends for x in sample if x.ends])
     usual_range = next((x for x in USUAL_RANGES if _share_of(x, found)), None)
     if usual_range and (eight_bit or _has_eight_bits(deep, usual_range, dtype)):
         return PixelRule(shape, usual_range)
@@ -62,27 +63,37 @@ def _share_of(whole: Range, part: Range) -> float:
     return high - low if low > -0.002 and high < 1.002 else 0
 
 
-def _traits(pixels: np.ndarray) -> Traits:
-    height, width, bands = pixels.shape
-    step = 1 + max(height, width) // LARGEST_OWN_SIZE
+def _traits(image: Decoded) -> Traits:
+    pixels = image.pixels
+    step = 1 + max(pixels.shape[:2]) // LARGEST_OWN_SIZE
+    if pixels.shape[2] == 4 and image.may_have_alpha and is_transparency(pixels[::step, ::step, 3]):
+        pixels = pixels[..., :3]
     some = pixels[::step, ::step]
-    if bands == 4 and is_transparency(some[..., 3]):
-        some = some[..., :3]
     values = np.sort(some[np.isfinite(some)]) if pixels.dtype != "uint8" else np.empty(0)
-    return Traits((height, width), some.shape[2], pixels.dtype.name, values)
+    ends = _ends(pixels, values) if len(values) else None
+    return Traits(pixels.shape[:2], pixels.shape[2], pixels.dtype.name, values, ends)
 
 
-def _robust_range(images: list[np.ndarray]) -> Range:
-    """Drop each image's most extreme pixels, and then the most extreme images."""
-    dropped = [min(3 + len(values) // 1000, len(values) // 8) for values in images]
-    ends = np.array([x[[n, -1 - n]] for x, n in zip(images, dropped, strict=True)], float)
-    low, high = (
-        np.quantile(ends[:, 0], 0.02, method="higher"),
-        np.quantile(ends[:, 1], 0.98, method="lower"),
-    )
-    if low >= high:  # A few spots on a flat ground are the content.
-        low, high = min(x[0] for x in images), max(x[-1] for x in images)
-    return float(low), float(high) if high > low else float(low) + 1
+def _ends(pixels: np.ndarray, values: np.ndarray) -> Range:
+    """An image's range without lone extreme pixels or a marker of missing data, such as -9999."""
+    levels = np.unique(values).astype(float)
+    if len(levels) > 8 and levels[1] - levels[0] > levels[-2] - levels[1]:
+        values = values[values > levels[0]]
+    dropped = min(3 + len(values) // 1000, len(values) // 8)
+    low, high = float(values[dropped]), float(values[-1 - dropped])
+    # A spot of 2×2 pixels is content, however small a share of the image it is.
+    corners = [pixels[1:, 1:], pixels[1:, :-1], pixels[:-1, 1:], pixels[:-1, :-1]]
+    spots = functools.reduce(np.minimum, corners)
+    high = float(spots[np.isfinite(spots)].astype(float).max(initial=high))
+    return (low, high) if high > low else (float(values[0]), float(values[-1]))
+
+
+def _robust_range(ends: list[Range]) -> Range:
+    """Leave out the one most extreme image at each end."""
+    lows, highs = np.sort(ends, axis=0).T
+    dropped = int(len(ends) > 4)
+    low, high = float(lows[dropped]), float(highs[-1 - dropped])
+    return low, high if high > low else max(float(highs[-1]), low + 1)
 
 
 def _has_eight_bits(images: list[np.ndarray], whole: Range, dtype: str) -> bool:
@@ -92,7 +103,7 @@ def _has_eight_bits(images: list[np.ndarray], whole: Range, dtype: str) -> bool:
     return "int16" not in dtype and all(np.abs(x - np.rint(x)).max() < error for x in levels)
 
 
-def _commonest(values: list[Value]) -> Value:
+def _commonest[Value: Hashable](values: list[Value]) -> Value:
     return collections.Counter(values).most_common(1)[0][0]
 
 

@@ -182,6 +182,8 @@ def compare(
             "The prior lowers batch norm's momentum to 0.9, which by itself helps a short run. "
             "To measure only the rest of its gain, give your model that momentum."
         )
+    if pixel_range := settings["data"]["pixel_range"]:
+        loaded.notes.append(f"For new images, give `read_image` pixel_range={pixel_range}.")
     claim(store, settings)
     console.print(str(loaded))
     comparison = Comparison(
@@ -211,10 +213,14 @@ def _model_function(model: str | ModelFunction) -> ModelFunction:
 
 
 def _save(comparison: Comparison, store: Store, settings: dict[str, Any]) -> None:
-    """Files that are there stay, unless they are of other arms or seeds."""
+    """Files that are there stay, unless an arm or a seed has been added since."""
     earlier = store.json("results.json", dict) if store.has("results.json") else {"arms": []}
     counts = {name: len(arm.runs) for name, arm in comparison.arms.items()}
-    is_stale = {arm["name"]: len(arm["runs"]) for arm in earlier["arms"]} != counts
+    saved_counts = {arm["name"]: len(arm["runs"]) for arm in earlier["arms"]}
+    is_stale = any(count > saved_counts.get(name, 0) for name, count in counts.items())
+    if not is_stale and counts != saved_counts:
+        console.print(f"The files in {store.path} stay as they are, with more arms or seeds.")
+        return
     write = store.write if is_stale else store.file
     write("curves.png", lambda path: comparison.plot_curves().savefig(path))
     model = comparison.model()

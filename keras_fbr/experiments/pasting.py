@@ -22,12 +22,15 @@ def lines_to_paste(
     usual_gid = offers_gid(function) and inspect.signature(function).parameters["gid"].default
     if name.startswith("keras_fbr.") or has_gid or usual_gid is not False:
         sizes = f"{new_model.data.input_shape}, {len(new_model.data.class_names)}"
-        lines.append(f"model = {name}({sizes}{f', gid={has_gid}' * offers_gid(function)})")
+        note = "  # The function that you passed." * (name == "make_model")
+        lines.append(f"model = {name}({sizes}{f', gid={has_gid}' * offers_gid(function)}){note}")
     if arm.name == "prior" and isinstance(data, str | os.PathLike):
         keywords = "".join(f", {key}={value!r}" for key, value in options.items() if value)
         lines.append(
             f"images = keras_fbr.data.load_data({os.fspath(data)!r}{keywords}).train.pixels"
         )
+    elif arm.name == "prior":
+        code += "  # `images` is your training images, in 0..1."
     body = "\n".join(filter(None, [*lines, code]))
     modules = ["keras", "keras_fbr", "keras_fbr.data", "keras_fbr.experiments"]
     imports = ", ".join(module for module in modules if f"{module}." in body)

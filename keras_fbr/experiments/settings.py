@@ -96,7 +96,7 @@ def describe_callbacks(callbacks: list[keras.callbacks.Callback], epochs: int) -
 
 def _numbers(callback: keras.callbacks.Callback, epochs: int) -> list[Any]:
     """Return a callback's plain attributes, and the values that its schedules will give."""
-    values = [x for x in vars(callback).values() if isinstance(x, numbers.Number | str)]
+    values: list[Any] = [x for x in vars(callback).values() if isinstance(x, numbers.Number | str)]
     if isinstance(callback, keras.callbacks.LearningRateScheduler):
         schedule = callback.schedule
         arguments = [1.0] * (len(inspect.signature(schedule).parameters) > 1)

@@ -29,7 +29,8 @@ class Coordinates(Combined):
         return kernel if self.constraint is None else self.constraint(kernel)
 
     def theta(self, kernel: Any) -> Tensor:
-        return self._apply(ops.solve, kernel)
+        # `ops.solve` does not take TensorFlow's variables.
+        return self._apply(lambda basis, x: ops.solve(1 * basis, x), kernel)
 
     def _apply(self, product: Callable[[Tensor, Tensor], Tensor], x: Any) -> Tensor:
         x, basis = self._tensor(x), self.basis.value

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import keras
 import numpy as np
 
 from keras_fbr.arguments import check_integer
 
-LearningRate: TypeAlias = float | keras.optimizers.schedules.LearningRateSchedule
+type LearningRate = float | keras.optimizers.schedules.LearningRateSchedule
 
 
 def cosine(learning_rate: float, steps_per_epoch: int, epochs: int) -> LearningRate:

@@ -69,17 +69,23 @@ def test_predict_finds_the_rare_class_and_names_what_it_cannot_read(trained, cap
     assert "'bad.jpg' (it is in no image format" in printed.err
 
 
+def test_one_image_may_be_an_array_of_any_usual_scale(trained, stripes):
+    image = stripes["x"][1, ..., None]
+    answers = [keras_fbr.predict(trained[0].out, x) for x in (image, image / 255, image * 1.0)]
+    assert answers == [[("image 0", NAMES[1], answers[0][0].probability)]] * 3
+
+
 def test_names_stay_text_in_a_spreadsheet():
     text = to_csv([Prediction("=a.png", "@b", 0.5), Prediction('a,"b".png', "-1", 1)])
     assert text.splitlines()[1:] == ["./=a.png,'@b,0.5000", '"a,""b"".png",-1,1.0000']
 
 
 def test_the_saved_model_gives_the_same_answers_with_tensorflow_alone(trained):
-    out, rng, cases = trained[0].out, np.random.default_rng(0), {}
+    out, rng = trained[0].out, np.random.default_rng(0)
     for number, shape in enumerate([(12, 12, 3), (50, 37, 3), (7, 9, 1)]):
         images = rng.integers(256, size=(4, *shape), dtype="uint8")
         _, names, sureness = zip(*keras_fbr.predict(out, images), strict=True)
-        np.savez(f"{number}.npz", images=images, names=names, sureness=sureness, **cases)
+        np.savez(f"{number}.npz", images=images, names=names, sureness=sureness)
     program = f"""
         import sys
         sys.modules["keras_fbr"] = None

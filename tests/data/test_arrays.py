@@ -38,6 +38,13 @@ def test_splits_may_differ_in_their_scale(stripes):
         )
 
 
+def test_one_hot_pixel_does_not_change_a_splits_scale(stripes):
+    x, y = stripes["x"] / 255, stripes["y"]
+    x[0, 0, 0] = 50
+    data = load_data({"x_train": x[:40], "y_train": y[:40], "x_test": x[40:], "y_test": y[40:]})
+    np.testing.assert_allclose(data.test.pixels[:][..., 0], x[40:], atol=1e-6)
+
+
 def test_floats_that_fill_0_to_1_stay_as_they_are():
     images = np.random.default_rng(0).uniform(0.1, 0.9, (10, 4, 4, 1)).astype("float32")
     data = load_data({"x": images, "y": np.arange(10) % 2})

@@ -89,6 +89,7 @@ def both(*patterns, count=5):
         ({"a": 5, "hollow": 0}, "no labelled training images.*: a"),
         ({"a": 2, "b": 2}, "too few images"),
         (both("set1/{}", "set2/{}"), "could be classes, or splits.*folder named `train`"),
+        (both("{}") | {"test": 5}, "could be classes, or splits"),
         (both("train/{}", "bus/{}x"), "could be classes, or splits"),
         (both("train_a/{}", "train_b/{}", "test/{}"), "name the same split"),
         ({"train": 5, "test1": 5}, "no labelled training images.*test1, train"),
@@ -116,6 +117,8 @@ def test_bad_layouts_are_named(counts, message):
         (both("train/{}") | {"test/unknown": 7}, (6, 2, 2)),
         (both("train/{}") | {"test/Dog": 7}, (8, 2, 7)),
         (both("train/{}", "test/{}") | {"test/bird": 7}, (8, 2, 10)),
+        (both("images/{}") | {"test": 7}, (6, 2, 2)),
+        (both("train/{}", "train/backup/{}", "test/{}"), (8, 2, 10)),
         (both("{}", "data/{}"), (6, 2, 2)),
         (both("train/{}", "test/{}", "data/train/{}", "data/test/{}"), (8, 2, 10)),
         (both("{}/2023", "{}/2024-05"), (12, 4, 4)),
@@ -130,6 +133,19 @@ def test_layouts_as_people_have_them(counts, expected):
     assert (data.class_names, sizes(data)) == (["cat", "dog"], expected)
     assert all(f"/{name}/" in path.lower() for path, (_, name) in by_name(data).items())
     assert bool(data.notes) == (sum(expected) < sum(counts.values()))
+
+
+@pytest.mark.parametrize("names", [["negative_test", "positive_test"], ["train/bus", "train/test"]])
+def test_classes_may_be_named_like_splits(names):
+    make_folder("data", dict.fromkeys(names, 5))
+    assert load_data("data").class_names == [Path(name).name for name in names]
+
+
+def test_a_class_of_one_image_and_its_copy_is_left_out():
+    make_folder("data", {"a": 5, "b": 5, "rare": 1})
+    shutil.copy("data/rare/0.png", "data/rare/1.png")
+    data = load_data("data")
+    assert (data.class_names, data.notes[0][-5:]) == (["a", "b"], "rare.")
 
 
 def test_files_without_extensions_are_judged_by_their_content():

@@ -148,6 +148,30 @@ def test_deep_images_keep_their_levels_despite_hot_pixels(dtype, low, span, band
     assert arrays.rule == data.rule
 
 
+def test_small_spots_are_content_and_a_marker_of_missing_data_is_not():
+    images = np.random.default_rng(0).normal(300, 1, (40, 64, 64)).astype("float32")
+    images[:, 0] = -3.4e38
+    images[:5, 9:11, 9:11] += 50
+    data = load_data({"x": images, "y": np.arange(40) < 5})
+    assert data.rule.range == pytest.approx((297, 350), abs=2)
+
+
+def test_a_sparse_last_page_is_not_transparency():
+    images = np.random.default_rng(0).integers(256, size=(10, 8, 9, 4), dtype="uint8")
+    images[..., 3] = 255 * (images[..., 3] > 200)
+    save_all(images, save_pages)
+    assert load_data("data").input_shape == (8, 9, 4)
+
+
+def test_deep_colour_is_read_whole_or_refused():
+    image = 30_000 + COLOUR.astype("uint16")
+    encoded = imagecodecs.jpeg2k_encode(image, reversible=True)
+    pixels = read_image(encoded, image.shape, (30_000, 30_255))
+    np.testing.assert_allclose(255 * pixels, COLOUR, atol=1e-3)
+    with pytest.raises(ValueError, match="PPM of 16-bit colour"):
+        read_image(b"P6 24 16 65535 " + image.astype(">u2").tobytes(), image.shape)
+
+
 def test_the_range_comes_from_the_training_images_alone():
     images = np.random.default_rng(0).integers(1000, 1400, (40, 8, 8), "uint16")
     train = {"x_train": images[:20], "y_train": np.arange(20) % 2, "y_test": np.arange(20) % 2}

@@ -20,7 +20,10 @@ def clean():
 
 
 def write(header, row, encoding="utf-8", path="data/labels.csv", rows=ROWS):
-    lines = [row.format(s=s, label=label, n=int(s), i=i) for i, (s, label) in enumerate(rows[::-1])]
+    lines = [
+        row.format(s=s, label=label, n=int(s), i=i, r=i + 1)
+        for i, (s, label) in enumerate(rows[::-1])
+    ]
     Path(path).write_text("\n".join([header, *lines]), encoding)
 
 
@@ -31,6 +34,8 @@ def write(header, row, encoding="utf-8", path="data/labels.csv", rows=ROWS):
         ("", '{s}.png, "{label}"', "utf-8-sig"),
         ("sep=;\r\nMy photos;\r\n;\r\nFoto;Sorte\r", "images\\{s}.PNG;{label} \r\n;\r", "cp1252"),
         ("Class\tImage\tweight", "{label}\tC:\\old\\images\\{s}.jpg\t1,5", "utf-16"),
+        ("No,image_id,label", '{r},{n},"{label}"', "utf-8"),
+        ("", "{label};images/{s}.png", "utf-8"),
         (",id,kind", '{i},{n},"{label}"', "utf-8"),
     ],
 )
@@ -47,7 +52,7 @@ def test_a_competitions_tables_label_only_its_training_images():
     shutil.copytree("data/train_images", "data/test_images")
     write("id;label", "{s};{label}", path="data/train.csv")
     write("id;label", "{s};tea", path="data/sample_submission.csv")
-    write("id", "{s}", path="data/test.csv")
+    write("id;site", "{s};north", path="data/test.csv")
     found = by_name(load_data("data"))
     assert {path: name for path, (_, name) in found.items()} == {
         f"data/train_images/{stem}.png": label for stem, label in ROWS
@@ -69,6 +74,7 @@ def test_a_column_of_splits_is_followed_and_rows_left_out_are_named():
     [
         ("file;kind;site", "{s};{label};north", "which column.*'kind', 'site'.*`label`"),
         ("file;label\n0012;water", "{s};{label}", "Line 3 .* earlier line .* 'water'"),
+        ("file,label", "{s},{label}", "more cells than the header"),
         ("file;label", "x{s};{label}", "no labelled training images"),
     ],
 )
@@ -76,3 +82,9 @@ def test_ambiguous_tables_are_refused(header, row, message):
     write(header, row)
     with pytest.raises(ValueError, match=message):
         load_data("data")
+
+
+@pytest.mark.usefixtures("clean")
+def test_a_row_for_another_folder_labels_nothing():
+    write("file;label\nlost/0001.png;water", "images/{s}.png;{label}")
+    assert load_data("data").notes == ["Left out rows that name no image: 'lost/0001.png'."]

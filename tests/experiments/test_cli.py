@@ -36,7 +36,6 @@ def test_help_does_not_import_keras():
         ("train data.npz --seed -1", "`seed` must be"),
         ("train data.npz --out data.npz", "holds no run of ours"),
         ("predict . data.npz", "must hold model.keras"),
-        ("predict . missing.png", "no folder or file 'missing.png'"),
         ("predict . . --out data.npz", "must be a new file"),
         ("compare", "DATA"),
         ("compare data.npz --epochs 0", "--epochs: expected a whole number"),

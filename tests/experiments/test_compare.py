@@ -134,6 +134,7 @@ def test_a_new_seed_and_a_new_arm_reuse_the_finished_runs(finished, stripes, mon
     monkeypatch.setattr(training, "train", train)
     compare(stripes, tiny, out=out, **OPTIONS | {"arms": ["none"], "seeds": 3})
     both = compare(stripes, tiny, out=out, **OPTIONS | {"arms": ["l2", "default"], "seeds": 1})
+    compare(stripes, tiny, out=out, **OPTIONS | {"arms": ["l2"], "seeds": 1})
     assert calls == [(None, 2), (None, 0)]
     assert both.arms["l2"].runs == finished[0].arms["l2"].runs[:1]
     results = json.loads(Path(out, "results.json").read_text())
