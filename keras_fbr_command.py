@@ -12,7 +12,7 @@ import sys
 
 def main() -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if sys.argv[1:2] == ["train"] and platform.machine() in ("x86_64", "AMD64"):
+    if sys.argv[1:2] in (["train"], ["demo"]) and platform.machine() in ("x86_64", "AMD64"):
         # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it is faster too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     package = importlib.util.find_spec("keras_fbr")

@@ -52,6 +52,10 @@ def test_a_killed_run_ends_with_the_weights_of_a_whole_one(tmp_path, monkeypatch
     np.testing.assert_equal(resumed, run([], None, steps=8))
 
 
+def test_no_tuner_thread_reads_the_batches():
+    assert Batches(SPLIT, Recipe(), seed=0).for_fit().options().autotune.enabled is False
+
+
 def test_a_long_run_reports_to_a_log(monkeypatch, capsys):
     with progress.training_bar("[l2]", steps=10, done=2) as callback:
         for seconds in (60, 60, 0):

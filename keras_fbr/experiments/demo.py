@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 from matplotlib.figure import Figure
 
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.sample import EUROSAT
+from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.kernels import spatial_kernels
 from keras_fbr.progress import console
+from keras_fbr.runs.recipe import Recipe, shift, shift_and_flip
 from keras_fbr.runs.store import Store
 
 ARMS = {
@@ -18,7 +21,16 @@ ARMS = {
     "prior": "keras_fbr.with_prior(model, images), as it comes",
 }
 CREDIT = "a sample of EuroSAT (Helber and others, MIT licence)"
-SUITE_GAIN = "Gains differ from task to task. docs/results.md has ten, and their mean."
+SUITE_GAIN = (
+    "Gains differ from task to task. Over the ten in docs/results.md, the mean is 4 points."
+)
+
+
+def standardized_cnn(input_shape: tuple[int, int, int], classes: int) -> keras.Model:
+    """`small_cnn` on pixels of zero mean, so that its padding draws no false edges."""
+    scaling = keras.layers.BatchNormalization(momentum=0.9, center=False, scale=False)
+    network = small_cnn(input_shape, classes)
+    return keras.Sequential([keras.Input(input_shape), scaling, *network.layers[1:]])
 
 
 def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
@@ -27,10 +39,12 @@ def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
         console.print(f"  {name:6} {meaning}")
     comparison = compare(
         data or EUROSAT,
+        standardized_cnn,
         arms=list(ARMS),
         epochs=epochs,
         seeds=seeds,
         trials=3,
+        recipe=Recipe(augment=shift if data else shift_and_flip),
         images_per_class=100,
         out=out,
     )

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,8 +33,8 @@ def lines_to_paste(
     elif arm.name == "prior":
         code += "  # `images` is your training images, in 0..1."
     body = "\n".join(filter(None, [*lines, code]))
-    modules = ["keras", "keras_fbr", "keras_fbr.data", "keras_fbr.experiments"]
-    imports = ", ".join(module for module in modules if f"{module}." in body)
+    modules = ["keras", "keras_fbr", "keras_fbr.data", name.rpartition(".")[0]]
+    imports = ", ".join(module for module in modules if module and f"{module}." in body)
     return f"import {imports}\n{body}" if imports else body
 
 
@@ -41,5 +42,8 @@ def _function_name(function: ModelFunction) -> str:
     name = getattr(function, "__name__", "")
     if not name.isidentifier():
         return "make_model"
-    package, *modules = str(function.__module__).split(".")
-    return f"keras_fbr.{modules[0]}.{name}" if package == "keras_fbr" else name
+    module = str(function.__module__)
+    package = module.rpartition(".")[0]
+    if not module.startswith("keras_fbr."):
+        return name
+    return f"{package if hasattr(sys.modules[package], name) else module}.{name}"

@@ -1,10 +1,13 @@
 """The batches of a run. The seed and the step alone decide each, so a run can start anywhere."""
 
 import functools
+import itertools
+from typing import Any
 
 import keras
 import numpy as np
 
+from keras_fbr.backend import TENSORFLOW
 from keras_fbr.data import Split
 from keras_fbr.runs.recipe import Recipe
 
@@ -31,6 +34,21 @@ class Batches(keras.utils.PyDataset):
             rng = np.random.default_rng([self.seed, number, 1 + place])
             images = np.asarray(self.recipe.augment(images, rng), "float32")
         return images, labels
+
+    def for_fit(self) -> Any:
+        """Keras would give TensorFlow a tuner, whose sleeping thread can double a run's time."""
+        if not TENSORFLOW:
+            return self
+        import tensorflow as tf
+
+        shape = (None, *self.split.images.shape[1:])
+        dataset = tf.data.Dataset.from_generator(
+            lambda: map(self.__getitem__, itertools.count()),
+            output_signature=(tf.TensorSpec(shape), tf.TensorSpec((None,), "int32")),
+        )
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return dataset.prefetch(2).with_options(options)
 
     def _shuffled(self, number: int) -> list[np.ndarray]:
         order = np.random.default_rng([self.seed, number]).permutation(self.rows)

@@ -73,7 +73,7 @@ def train(
         callbacks.append(checkpoint)
     start = time.perf_counter()
     history = model.fit(
-        batches,
+        batches.for_fit(),
         steps_per_epoch=steps,
         initial_epoch=batches.first_step // steps,
         epochs=epochs,
