@@ -137,7 +137,7 @@ def _check(model: keras.Model, batch: Any) -> None:
     # Keras matches a dict by name, ignores its spare entries, and has its own message for it.
     if not expected or isinstance(batch, dict):
         return
-    if len(shapes) != len(expected) or not all(map(_fits, shapes, expected)):
+    if len(shapes) != len(expected) or not all(map(_fits, shapes, expected, strict=True)):
         raise ValueError(
             f"`images` must be batches of shape {', '.join(map(str, expected))}, as "
             f"'{model.name}' takes them. Received: {', '.join(map(str, shapes))}"

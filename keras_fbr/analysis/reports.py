@@ -59,7 +59,9 @@ class Report(dict[str, KernelReport]):
             for name, row in self.items()
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join(
+            "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows
+        )
 
 
 def report(model: keras.Model, images: Any = None, regularizer: FBR | None = None) -> Report:

@@ -69,7 +69,7 @@ def _restores(layer: keras.Layer, argument: str) -> bool:
         return True
     try:
         copy = type(layer).from_config(_config(layer) | {argument: "l2"})
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return isinstance(getattr(copy, argument), keras.regularizers.L2)
 

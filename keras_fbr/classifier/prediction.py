@@ -66,7 +66,7 @@ class Classifier:
         store.json(CARD, lambda: card | rule | {"dtype": self.rule.dtype})
 
     @classmethod
-    def load(cls, folder: PathLike) -> "Classifier":
+    def load(cls, folder: PathLike) -> Classifier:
         path = Path(folder).expanduser()
         if not all((path / name).is_file() for name in (MODEL, CARD)):
             raise ValueError(
@@ -119,7 +119,7 @@ def predict(
                 yield name, pixels
 
     predictions = []
-    for batch in itertools.batched(readable(), classifier.batch_size):
+    for batch in itertools.batched(readable(), classifier.batch_size, strict=False):
         names, pixels = zip(*batch, strict=True)
         for name, row in zip(names, classifier.probabilities(np.stack(pixels)), strict=True):
             answer = classifier.class_names[row.argmax()]

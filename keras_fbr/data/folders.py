@@ -25,14 +25,14 @@ class Folder:
     depth: int = 0
 
     @functools.cached_property
-    def folders(self) -> dict[str, "Folder"]:
+    def folders(self) -> dict[str, Folder]:
         groups = collections.defaultdict(list)
         for image in self.images:
             if len(image.parts) > self.depth + 1:
                 groups[image.parts[self.depth]].append(image)
         return {name: Folder(name, images, self.depth + 1) for name, images in groups.items()}
 
-    def unwrapped(self) -> "Folder":
+    def unwrapped(self) -> Folder:
         """Go down through the lone folders that unpacking leaves, as in `train/train/`."""
         inner = list(self.folders.values())
         return inner[0].unwrapped() if len(inner) == 1 and inner[0].folders else self
@@ -42,7 +42,7 @@ class Folder:
         return set(self.unwrapped().folders)
 
     @property
-    def originals(self) -> list["Folder"]:
+    def originals(self) -> list[Folder]:
         """Its folders, but for copies of the data, which hold their siblings' names again."""
         folders = self.folders
         return [

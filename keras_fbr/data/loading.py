@@ -53,7 +53,7 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice) -> "Split":
+    def __getitem__(self, rows: slice) -> Split:
         return Split(self.images[rows], self.labels[rows], self.names[rows])
 
     @property
@@ -184,7 +184,7 @@ def read_all(images: Iterable[ImageLike], rule: PixelRule) -> Iterator[np.ndarra
             return ValueError(str(error))  # Without the traceback, which holds the pixels.
 
     with ThreadPoolExecutor(4) as pool:
-        for chunk in itertools.batched(images, 64):
+        for chunk in itertools.batched(images, 64, strict=False):
             yield from (map if isinstance(chunk[0], np.ndarray) else pool.map)(attempt, chunk)
 
 

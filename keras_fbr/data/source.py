@@ -52,7 +52,7 @@ class Source:
     def name(self, split: str, index: int) -> str:
         return self.names[split][index] if self.names else f"image {index} of {split}"
 
-    def with_classes(self, kept: np.ndarray) -> "Source":
+    def with_classes(self, kept: np.ndarray) -> Source:
         """Keep the classes of these ascending labels, and the splits that still have images."""
         labels = {
             split: np.where(np.isin(old, kept), kept.searchsorted(old), -1)
@@ -61,7 +61,7 @@ class Source:
         }
         return replace(self, class_names=[self.class_names[c] for c in kept], labels=labels)
 
-    def learnable(self) -> "Source":
+    def learnable(self) -> Source:
         """Leave out the classes that have no training image."""
         kept = np.unique(self.labels["train"][self.labels["train"] >= 0])
         result = self.with_classes(kept)

@@ -20,7 +20,7 @@ class Context:
     tf32: bool
 
     @classmethod
-    def of(cls, x: Tensor, training: bool) -> "Context":
+    def of(cls, x: Tensor, training: bool) -> Context:
         in_xla = backend.in_xla(x)
         return cls(
             exportable=not training,

@@ -45,7 +45,7 @@ class Operator(NamedTuple):
     target: Quantity
 
     @property
-    def adjoint(self) -> "Operator":
+    def adjoint(self) -> Operator:
         return Operator(self.target, self.source)
 
     @property

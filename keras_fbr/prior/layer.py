@@ -124,7 +124,7 @@ class Prior(keras.Layer):
         return super().get_config() | own
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Prior":
+    def from_config(cls, config: dict[str, Any]) -> Prior:
         return cls(**config | {"layer": keras.saving.deserialize_keras_object(config["layer"])})
 
 

@@ -38,7 +38,7 @@ class Combined(keras.regularizers.Regularizer):
         return {"regularizers": parts, "attached": self.attached}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Combined":
+    def from_config(cls, config: dict[str, Any]) -> Combined:
         return cls(*config["regularizers"], attached=config.get("attached", False))
 
 

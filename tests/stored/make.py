@@ -5,8 +5,11 @@
 Add a folder when the saved form changes, from the oldest Keras that we support. Never change one.
 """
 
+import shutil
 import sys
+import tempfile
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -14,6 +17,7 @@ from keras import layers
 
 import keras_fbr
 from keras_fbr import FBR, GI, GID, GIS, LI, BankInitializer, Combined, Orthogonality
+from keras_fbr.classifier import network
 
 RANDOM = np.random.default_rng(0)
 
@@ -99,8 +103,22 @@ def reconstruction() -> keras.Model:
     return keras.Model(images, keras_fbr.Reconstruct(tolerance=1e-5)([weights, first]))
 
 
+def classifier(folder: Path) -> None:
+    """The files of `train` that `predict` reads, from a network of one layer."""
+    images = RANDOM.integers(1000, 1400, (20, 8, 8), "uint16")
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(network, "STAGES", ()):
+        keras_fbr.train({"x": images, "y": np.arange(20) % 2}, epochs=1, out=out)
+        shutil.copytree(
+            out, folder, ignore=lambda _, names: [n for n in names if n[:6] != "model."]
+        )
+    _, names, sureness = zip(*keras_fbr.predict(folder, images), strict=True)
+    np.savez(folder / "answers.npz", images=images, names=names, sureness=sureness)
+
+
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir()
+    if not names or "classifier" in names:
+        classifier(folder / "classifier")
     for make in (regularizers, regularized, maps, volumes, prior, rectangles, reconstruction):
         if names and make.__name__ not in names:
             continue

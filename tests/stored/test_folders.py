@@ -5,8 +5,10 @@ import shutil
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 
+from keras_fbr import predict
 from keras_fbr.experiments import compare
 
 STORED = Path(__file__).parent
@@ -33,3 +35,10 @@ def test_a_comparison_of_0_1_0_opens_unchanged_and_takes_a_new_arm(tmp_path, cap
     assert capsys.readouterr().out.count("(saved earlier)") == 2
     with pytest.raises(ValueError, match="model or arms changed"):
         compare(data, lambda shape, classes: tiny(shape, classes, 3), **options)
+
+
+def test_a_classifier_of_0_2_0_gives_the_answers_that_it_gave():
+    expected = np.load(STORED / "0.2.0/classifier/answers.npz")
+    _, names, sureness = zip(*predict(STORED / "0.2.0/classifier", expected["images"]), strict=True)
+    assert list(names) == list(expected["names"])
+    np.testing.assert_allclose(sureness, expected["sureness"], atol=1e-4)

@@ -61,7 +61,7 @@ class Stencil(NamedTuple):
     freedom: Tensor
 
     @classmethod
-    def of(cls, weights: list[Tensor], confidence: Tensor) -> "Stencil":
+    def of(cls, weights: list[Tensor], confidence: Tensor) -> Stencil:
         """`weights[a]` joins each pixel to the next along axis `a + 1`."""
         links = both_ways(weights)
         coupling = add(links)
