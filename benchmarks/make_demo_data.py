@@ -6,11 +6,13 @@ python -m benchmarks.make_demo_data fashion /usr/share/datasets/fashion-mnist
 
 import argparse
 import gzip
+import io
+import zipfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from keras_fbr.data.pixels import PixelRule
 from keras_fbr.experiments.sample import EUROSAT, FASHION
 
 FASHION_CLASSES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
@@ -24,27 +26,31 @@ def read(folder, prefix):
     return images, values(f"{prefix}-labels-idx1-ubyte.gz", 8)
 
 
-def take(splits):
+def fashion(folder):
     """Each split is a range of every class's images, in the order of the files."""
+    train, test = read(folder, "train"), read(folder, "t10k")
+    splits = {"train": (train, 0, 100), "val": (train, 100, 150), "test": (test, 0, 200)}
     arrays = {}
     for split, ((images, labels), start, stop) in splits.items():
         chosen = np.sort([np.flatnonzero(labels == c)[start:stop] for c in range(10)], axis=None)
         arrays |= {f"x_{split}": images[chosen], f"y_{split}": labels[chosen]}
-    return arrays
-
-
-def fashion(folder):
-    train, test = read(folder, "train"), read(folder, "t10k")
-    splits = {"train": (train, 0, 100), "val": (train, 100, 150), "test": (test, 0, 200)}
-    return FASHION, take(splits) | {"class_names": np.array(FASHION_CLASSES.split(","))}
+    np.savez_compressed(FASHION, **arrays, class_names=FASHION_CLASSES.split(","))
+    return FASHION
 
 
 def eurosat(folder):
-    paths = sorted(folder.glob("*/*.jpg"))
-    names, labels = np.unique([path.parent.name for path in paths], return_inverse=True)
-    pairs = np.stack([PixelRule((32, 32, 3)).read(path) for path in paths]), labels.astype("uint8")
-    splits = {"train": (pairs, 0, 50), "val": (pairs, 50, 70), "test": (pairs, 70, 130)}
-    return EUROSAT, take(splits) | {"class_names": names}
+    """Random images of each class, as JPEG files in class folders."""
+    rng = np.random.default_rng(0)
+    with zipfile.ZipFile(EUROSAT, "w") as archive:
+        for name in sorted(path.name for path in folder.iterdir()):
+            paths = iter(rng.permutation(sorted((folder / name).glob("*.jpg"))))
+            for split, count in {"train": 50, "val": 15, "test": 60}.items():
+                for number, path in zip(range(count), paths, strict=False):
+                    member = zipfile.ZipInfo(f"{split}/{name}/{number}.jpg")
+                    with Image.open(path) as image, io.BytesIO() as file:
+                        image.save(file, "JPEG", quality="keep", optimize=True)
+                        archive.writestr(member, file.getvalue(), zipfile.ZIP_DEFLATED)
+    return EUROSAT
 
 
 def main():
@@ -53,8 +59,7 @@ def main():
     parser.add_argument("sample", choices=makers)
     parser.add_argument("folder", type=Path, help="EuroSAT's class folders, or four IDX files")
     options = parser.parse_args()
-    target, arrays = makers[options.sample](options.folder)
-    np.savez_compressed(target, **arrays)
+    target = makers[options.sample](options.folder)
     print(f"Wrote {target.name}: {target.stat().st_size:,} bytes")
 
 

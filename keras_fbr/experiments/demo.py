@@ -5,12 +5,13 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import layers
 from matplotlib.figure import Figure
 
 from keras_fbr.experiments.comparison import Comparison, compare
 from keras_fbr.experiments.sample import EUROSAT
-from keras_fbr.experiments.small_cnn import small_cnn
 from keras_fbr.kernels import spatial_kernels
+from keras_fbr.models.checks import image_input
 from keras_fbr.progress import console
 from keras_fbr.runs.recipe import Recipe, shift, shift_and_flip
 from keras_fbr.runs.store import Store
@@ -26,11 +27,18 @@ SUITE_GAIN = (
 )
 
 
-def standardized_cnn(input_shape: tuple[int, int, int], classes: int) -> keras.Model:
-    """`small_cnn` on pixels of zero mean, so that its padding draws no false edges."""
-    scaling = keras.layers.BatchNormalization(momentum=0.9, center=False, scale=False)
-    network = small_cnn(input_shape, classes)
-    return keras.Sequential([keras.Input(input_shape), scaling, *network.layers[1:]])
+def demo_cnn(input_shape: tuple[int, int, int], classes: int) -> keras.Model:
+    """Three convolutions and an average, small enough to train many times in a few minutes."""
+    x = images = image_input(input_shape, classes, smallest=8)
+    for filters, size, strides, padding in [
+        (24, 5, 2, "valid"),
+        (32, 3, 1, "same"),
+        (64, 3, 1, "same"),
+    ]:
+        x = layers.Conv2D(filters, size, strides, padding, use_bias=False)(x)
+        x = layers.MaxPooling2D(padding="same")(x)
+        x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
+    return keras.Model(images, layers.Dense(classes)(layers.GlobalAveragePooling2D()(x)))
 
 
 def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
@@ -39,7 +47,7 @@ def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
         console.print(f"  {name:6} {meaning}")
     comparison = compare(
         data or EUROSAT,
-        standardized_cnn,
+        demo_cnn,
         arms=list(ARMS),
         epochs=epochs,
         seeds=seeds,
@@ -58,11 +66,11 @@ def demo(data: str | None, out: Path, *, epochs: int, seeds: int) -> None:
 
 
 def _picture(comparison: Comparison) -> Figure:
-    figure = Figure(figsize=(10, 5), layout="constrained")
-    rows = figure.add_gridspec(2, height_ratios=(7, 3))
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    rows = figure.add_gridspec(2, height_ratios=(6, 3.4))
     curves, kernels = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     comparison.plot_curves(curves)
-    kernels.suptitle("The first layer's 16 kernels, in the colours that they respond to")
+    kernels.suptitle("The first layer's kernels, in the colours that they respond to")
     for axes, (name, arm) in zip(
         kernels.subplots(1, len(ARMS)), comparison.arms.items(), strict=True
     ):
@@ -73,10 +81,10 @@ def _picture(comparison: Comparison) -> Figure:
 
 
 def _tiles(kernel: np.ndarray) -> np.ndarray:
-    """Lay a kernel's filters out in two rows, each at full contrast."""
+    """Lay a kernel's filters out in three rows, each at full contrast."""
     filters = 0.5 + kernel / (2 * np.abs(kernel).max(axis=(0, 1, 2)))
     filters = np.pad(filters, [(0, 1), (0, 1), (0, 0), (0, 0)], constant_values=1)
-    rows = [np.hstack(list(row)) for row in np.split(np.moveaxis(filters, -1, 0), 2)]
+    rows = [np.hstack(list(row)) for row in np.split(np.moveaxis(filters, -1, 0), 3)]
     picture = np.vstack(rows)
     return np.broadcast_to(picture, (*picture.shape[:2], 3))
 
@@ -85,7 +93,8 @@ def _serve(comparison: Comparison, folder: Store) -> None:
     model = comparison.model()
     path = folder.file("served", lambda path: model.export(str(path), verbose=False))
     served = tf.saved_model.load(str(path))
-    images, labels = comparison.data.test.batch(slice(200))
+    test = comparison.data.test
+    images, labels = test.batch(np.random.default_rng(0).permutation(len(test))[:200])
     logits = served.serve(images).numpy()
     gap = np.abs(logits - model.predict_on_batch(images)).max()
     answers, names = logits.argmax(axis=1), comparison.data.class_names

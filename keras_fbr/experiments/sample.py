@@ -7,7 +7,7 @@ import numpy as np
 from keras_fbr.data.pixels import to_unit_range
 
 FASHION = Path(__file__).with_name("fashion_mnist_sample.npz")
-EUROSAT = Path(__file__).with_name("eurosat_sample.npz")
+EUROSAT = Path(__file__).with_name("eurosat_sample.zip")
 
 
 def fashion_sample() -> list[tuple[np.ndarray, np.ndarray]]:

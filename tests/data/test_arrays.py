@@ -97,7 +97,7 @@ def test_images_are_never_all_in_memory():
 
 @pytest.mark.parametrize(
     ("sample", "sizes", "credit"),
-    [(EUROSAT, (500, 200, 600), "Helber"), (FASHION, (1000, 500, 2000), "Zalando")],
+    [(EUROSAT, (500, 150, 600), "Helber"), (FASHION, (1000, 500, 2000), "Zalando")],
 )
 def test_the_samples_are_small_and_credited(sample, sizes, credit):
     data = load_data(sample)

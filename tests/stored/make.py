@@ -108,9 +108,9 @@ def classifier(folder: Path) -> None:
     images = RANDOM.integers(1000, 1400, (20, 8, 8), "uint16")
     with tempfile.TemporaryDirectory() as out, mock.patch.object(network, "STAGES", ()):
         keras_fbr.train({"x": images, "y": np.arange(20) % 2}, epochs=1, out=out)
-        shutil.copytree(
-            out, folder, ignore=lambda _, names: [n for n in names if n[:6] != "model."]
-        )
+        folder.mkdir()
+        for path in Path(out).glob("model.*"):
+            shutil.copy(path, folder)
     _, names, sureness = zip(*keras_fbr.predict(folder, images), strict=True)
     np.savez(folder / "answers.npz", images=images, names=names, sureness=sureness)
 
