@@ -67,8 +67,8 @@ def _parser() -> _Parser:
 
     add = command("demo", _demo, "Train, compare, export and serve a small model.").add_argument
     add("--data", help=f"{DATA_HELP} (default: a built-in sample of EuroSAT)")
-    add("--epochs", type=_count, default=50, help="epochs a run (default: 50)")
-    add("--seeds", type=_count, default=3, help="runs of each arm (default: 3)")
+    add("--epochs", type=_count, default=30, help="epochs a run (default: 30)")
+    add("--seeds", type=_count, default=4, help="runs of each arm (default: 4)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-demo)")
 
     compare = command("compare", _compare, "Find out which regularizer helps on your images.")
