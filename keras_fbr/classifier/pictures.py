@@ -45,9 +45,9 @@ def plot_mistakes(split: Split, probabilities: np.ndarray, class_names: list[str
         shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
         axes.imshow(shown, cmap="gray", vmin=0, vmax=1)
         lines = [
-            _short("/".join(re.split(r"[/\\]", split.names[index])[-2:]), 34),
-            f"is {_short(class_names[split.labels[index]])}",
-            f"taken for {_short(class_names[answers[index]], 20)} ({sureness[index]:.0%})",
+            _short("/".join(re.split(r"[/\\]", split.names[index])[-2:]), 30),
+            f"is {_short(class_names[split.labels[index]], 26)}",
+            f"{sureness[index]:.0%} sure: {_short(class_names[answers[index]], 20)}",
         ]
         axes.set_title("\n".join(lines), fontsize=8, parse_math=False)
         axes.set_axis_off()
