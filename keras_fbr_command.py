@@ -4,6 +4,7 @@ So `--help` and mistakes answer at once, and TensorFlow's start-up log can be tu
 """
 
 import importlib.util
+import io
 import os
 import platform
 import runpy
@@ -15,6 +16,8 @@ def main() -> int:
     if sys.argv[1:2] in (["train"], ["demo"]) and platform.machine() in ("x86_64", "AMD64"):
         # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it is faster too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log's encoding may lack a class's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     package = importlib.util.find_spec("keras_fbr")
     assert package
     assert package.origin

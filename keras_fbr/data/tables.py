@@ -41,8 +41,9 @@ def find_labels(files: list[File], images: list[File]) -> tuple[Layout, list[str
             if len(matches := _matches(name, split, index, folders)) > 1:
                 names = listing(f"'{image.name}'" for image in matches)
                 raise ValueError(f"{where} names '{name}', which could be {names}. Give its path.")
-            if matches and cells[column]:
-                entry = split or _split_of(matches[0]) or "train", cells[column]
+            # Spaces of other kinds look alike in a spreadsheet, and must not make two classes.
+            if matches and (label := " ".join(cells[column].replace("\0", "").split())):
+                entry = split or _split_of(matches[0]) or "train", label
                 if (earlier := found.setdefault(matches[0], entry)) != entry:
                     raise ValueError(
                         f"{where} puts '{name}' in {entry[0]} as '{entry[1]}', but an earlier line "

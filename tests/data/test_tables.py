@@ -85,6 +85,12 @@ def test_ambiguous_tables_are_refused(header, row, message):
 
 
 @pytest.mark.usefixtures("clean")
+def test_a_non_breaking_space_makes_no_new_class():
+    write("file;label", "{s};{label}", rows=[*ROWS[:-1], ("0012", "tea,\xa0green")])
+    assert load_data("data").class_names == ["café", "tea, green"]
+
+
+@pytest.mark.usefixtures("clean")
 def test_a_row_for_another_folder_labels_nothing():
     write("file;label\nlost/0001.png;water", "images/{s}.png;{label}")
     assert load_data("data").notes == ["Left out rows that name no image: 'lost/0001.png'."]
