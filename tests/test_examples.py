@@ -19,7 +19,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.mark.parametrize(
     ("line", "picture", "printed"),
     [
-        ("layer_pictures.py a.png", "a.png", ""),
+        ("layer_pictures.py a.png", "a.png", r"\A\Z"),
         ("fbr_pictures.py . --epochs 1", "fbr_kernels_with.png", "with FBR\n.*distance"),
         ("editing.py a.png", "a.png", r"within 0\.00\d of 255"),
         ("generator.py a.png --epochs 1 --seeds 1 --rates 0.01", "a.png", r"GIS.*PSNR \d"),

@@ -43,11 +43,9 @@ class Folder:
 
     @property
     def originals(self) -> list[Folder]:
-        """Its folders, but for copies of the data, which hold their siblings' names again."""
-        folders = self.folders
-        return [
-            x for x in folders.values() if sum(n in folders for n in x.inner_names - {x.name}) < 2
-        ]
+        """Its folders, but for copies of the data, which hold most of their siblings' names."""
+        names, most = self.folders.keys(), max(2, len(self.folders) / 2)
+        return [x for x in self.folders.values() if len(names & (x.inner_names - {x.name})) < most]
 
     @property
     def is_mostly_flat(self) -> bool:

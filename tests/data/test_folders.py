@@ -141,6 +141,11 @@ def test_classes_may_be_named_like_splits(names):
     assert load_data("data").class_names == [Path(name).name for name in names]
 
 
+def test_numbered_subfolders_do_not_make_a_class_a_copy():
+    make_folder("data/train", {f"{name}/{part}": 3 for name in range(6) for part in (0, 1)})
+    assert load_data("data").class_names == list("012345")
+
+
 def test_a_class_of_one_image_and_its_copy_is_left_out():
     make_folder("data", {"a": 5, "b": 5, "rare": 1})
     shutil.copy("data/rare/0.png", "data/rare/1.png")
