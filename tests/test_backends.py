@@ -2,11 +2,16 @@
 
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.support import run_python
+
+TESTS = Path(__file__).parent
+# Collecting the others would import TensorFlow's converters and data sets for nothing.
+CORE_FILES = {x for x in TESTS.rglob("test_*.py") if re.search(r"mark\.core", x.read_text("utf-8"))}
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
@@ -14,8 +19,17 @@ def test_core_passes_on(backend):
     if backend == "torch" and importlib.util.find_spec("torch") is None:
         pytest.skip("PyTorch is not installed")
     printed = run_python(
-        *("-m", "pytest", "-q", "-m", "core", "-p", "no:cacheprovider"),
-        cwd=Path(__file__).parents[1],
+        *(
+            "-m",
+            "pytest",
+            "-q",
+            "-m",
+            "core",
+            "-p",
+            "no:cacheprovider",
+            *sorted(map(str, CORE_FILES)),
+        ),
+        cwd=TESTS.parent,
         # Compiling takes JAX far longer than running these small cases.
         env={**os.environ, "KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
         timeout=500,

@@ -39,6 +39,7 @@ def test_two_mirrored_replicas(on_one_device, tmp_path):
     assert_same_weights(tmp_path / "model.keras", on_one_device)
 
 
+@pytest.mark.slow
 def test_two_workers_over_loopback(on_one_device, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}

@@ -14,7 +14,7 @@ import keras_fbr
 
 ROOT = Path(__file__).parents[1]
 MODULES = [module.name for module in pkgutil.walk_packages(keras_fbr.__path__, "keras_fbr.")]
-PAGES = ["prior", "fbr", "layers", "reconstruct", "dense", "serving"]
+PAGES = ["prior", "fbr", "layers", "reconstruct", "dense"]
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,13 @@ def _in_temporary_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "CHANGELOG.md", *(f"docs/{name}.md" for name in PAGES)]
+    "page",
+    [
+        "README.md",
+        "CHANGELOG.md",
+        *(f"docs/{name}.md" for name in PAGES),
+        pytest.param("docs/serving.md", marks=pytest.mark.slow),
+    ],
 )
 def test_python_blocks_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 from keras_fbr import FBR, GID
 from tests.support import run_python
@@ -58,6 +59,7 @@ def test_train_save_resume_and_serve(tmp_path):
         run_python("-c", textwrap.dedent(program), cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_mnist_example(tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (120, 12, 12), "uint8")
     np.savez(tmp_path / "data.npz", x_train=images, y_train=np.arange(120) % 10)

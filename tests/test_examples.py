@@ -28,6 +28,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
     ],
     ids=lambda value: value.partition(".py")[0] if ".py" in value else "",
 )
+@pytest.mark.slow
 def test_example_draws_its_picture(line, picture, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", line.split())
@@ -46,6 +47,7 @@ def test_example_draws_its_picture(line, picture, printed, tmp_path, monkeypatch
     ],
     ids=["normals", "completion", "saliency"],
 )
+@pytest.mark.slow
 def test_dense_example_draws_its_picture(line, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for folder, suffix in {"images": "jpg", "masks": "png"}.items():

@@ -44,14 +44,20 @@ def assert_serves(run, model, ends, shapes, tolerance=1e-4):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("shape", [(13, 10, 1), (299, 60, 1)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [pytest.param((13, 10, 1), marks=pytest.mark.slow), (299, 60, 1)], ids=str
+)
 def test_plain_export_of_any_settings(runtime, shape, tmp_path):
     model, ends = side_by_side(shape, [GID(), GIS(2), *other_settings()])
     assert_serves(runtime(model, tmp_path), model, ends, [(1, *shape), (2, *shape)])
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("shape", [(6, 7, 8, 1), (5, 50, 4, 1), (1024, 299, 1)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [pytest.param((6, 7, 8, 1), marks=pytest.mark.slow), (5, 50, 4, 1), (1024, 299, 1)],
+    ids=str,
+)
 def test_plain_export_of_volumes_and_of_the_largest_size(runtime, shape, tmp_path):
     model, ends = side_by_side(shape, [GID()])
     assert_serves(runtime(model, tmp_path), model, ends, [(1, *shape)])

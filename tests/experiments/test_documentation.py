@@ -42,6 +42,7 @@ def test_trains_python_blocks_run(monkeypatch, capsys):
     assert re.search(r"tf.Tensor\(\[b'class [01]'\]", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_backbone_example_runs(monkeypatch):
     line = "example photos --arms l2 --image-size 32 --epochs 1 --seeds 1 --trials 1"
     monkeypatch.setattr(sys, "argv", line.split())

@@ -103,6 +103,7 @@ def test_gradients_pass_through_a_graph_for_inference(learn_screening):
         assert_close(actual, expected)
 
 
+@pytest.mark.slow
 def test_parallel_branches_under_xla_do_not_hang():
     """The hang is a race, which shows within a few steps once the cores are contended."""
     program = """

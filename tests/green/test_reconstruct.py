@@ -229,7 +229,9 @@ def test_graphs_raise_and_xla_gives_nan_to_the_example_that_fails():
     assert np.isnan(u[1:]).all()
 
 
-@pytest.mark.parametrize("declared", [(6, 9), (None, None)], ids=str)
+@pytest.mark.parametrize(
+    "declared", [(6, 9), pytest.param((None, None), marks=pytest.mark.slow)], ids=str
+)
 def test_saving_and_serving(declared, tmp_path):
     import tensorflow as tf
 
