@@ -25,7 +25,7 @@ FIRST_LAYERS = 6
 WIDTH_INCHES = 8
 
 
-def plot_bank(bank: BankLike = PAPERS_BANK, size: Size | None = None) -> Figure:
+def plot_bank(bank: BankLike = PAPERS_BANK, size: Size | None = None) -> "Figure":
     """Draw the filters of a bank, each at full contrast: red is positive and blue negative.
 
     Args:
@@ -47,7 +47,7 @@ def plot_bank(bank: BankLike = PAPERS_BANK, size: Size | None = None) -> Figure:
 
 def plot_kernels(
     model: keras.Model, layers: Layers = None, count: int = 16, regularizer: FBR | None = None
-) -> Figure:
+) -> "Figure":
     """Draw each layer's largest slices, with the nearest bank filter under each.
 
     Every tile is at full contrast: red is positive and blue negative.
@@ -78,7 +78,7 @@ def plot_kernels(
 
 def plot_feature_maps(
     model: keras.Model, image: Any, layers: Layers = None, count: int = 16
-) -> Figure:
+) -> "Figure":
     """Draw each layer's first feature maps for one image, each at full contrast.
 
     A map is taken after the normalization and activation layers that follow its convolution.
@@ -128,7 +128,7 @@ def _mosaic(tiles: np.ndarray, columns: int) -> np.ndarray:
     return rows.reshape(-1, columns * tiles.shape[-1])[:-gap, :-gap]
 
 
-def _figure(panels: Sequence[tuple[str, np.ndarray]]) -> Figure:
+def _figure(panels: Sequence[tuple[str, np.ndarray]]) -> "Figure":
     from matplotlib.figure import Figure
 
     heights = [np.clip(WIDTH_INCHES * len(image) / image.shape[1], 0.3, 8) for _, image in panels]

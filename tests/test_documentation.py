@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 from pathlib import Path
@@ -46,7 +47,8 @@ def test_docstring_examples_hold():
 
 
 @pytest.mark.parametrize("name", ["", ".banks", ".models", ".plots", ".poisson", ".experiments"])
-def test_every_public_name_has_an_example(name):
+def test_every_public_name_has_an_example_and_a_signature(name):
     module = importlib.import_module(f"keras_fbr{name}")
     public = [getattr(module, name) for name in module.__all__]
     assert [x for x in public if callable(x) and "Example:" not in x.__doc__] == []
+    assert all(inspect.signature(x) for x in public if callable(x))
