@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import keras
 from keras import ops
@@ -39,6 +39,11 @@ def uncompiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compiler.disable(function) if TORCH else function
 
 
+def kept[F: Callable](function: F) -> F:
+    """On PyTorch, keep the constants that `function` makes. Elsewhere each graph needs its own."""
+    return cast(F, functools.cache(function)) if TORCH else function
+
+
 def forget_traces() -> None:
     if JAX:  # A new `jit` of the same method would find the old trace while anything holds it.
         jax.clear_caches()
@@ -58,6 +63,13 @@ def in_tensorflow_graph() -> bool:
     return TENSORFLOW and not tf.executing_eagerly()
 
 
+def is_eager(x: Tensor) -> bool:
+    """Whether `x` holds values, and operations on it are not being recorded as a graph."""
+    if TORCH:
+        return not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return tf.executing_eagerly() if TENSORFLOW else not isinstance(x, jax.core.Tracer)
+
+
 def in_xla(x: Tensor) -> bool:
     """Whether `x` is part of a program that XLA will compile whole."""
     if TENSORFLOW:
@@ -65,25 +77,34 @@ def in_xla(x: Tensor) -> bool:
     return JAX and isinstance(x, jax.core.Tracer)
 
 
-def xla_targets_cpu() -> bool:
-    if TENSORFLOW:
-        return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
-    return JAX and jax.default_backend() == "cpu"
+def on_cpu(x: Tensor) -> bool:
+    """A graph does not know its device yet, and is taken to run on the best that there is."""
+    if TORCH:
+        return x.is_cpu
+    if JAX:
+        if is_eager(x):
+            return all(device.platform == "cpu" for device in x.devices())
+        return jax.default_backend() == "cpu"
+    if "CPU" in x.device and not is_eager(x):
+        return True
+    return all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
 
 
 def fuse(function: TensorFunction, x: Tensor) -> Tensor:
     """Run the slices, pads and sums of `function` as one pass over memory, and a pass of its own.
 
     XLA does such passes well, but is several times slower if it merges one with the reshape before
-    a product, and its products are slower than TensorFlow's.
+    a product.
     """
     if in_xla(x):
         return barrier(function(barrier(x)))
-    if not in_tensorflow_graph():
+    with xla_hint():
         return function(x)
-    # Only a hint: converters, and TensorFlow without XLA, run the same graph op by op.
-    with tf.xla.experimental.jit_scope():
-        return function(x)
+
+
+def xla_hint() -> contextlib.AbstractContextManager:
+    """Ask for one program. Converters, and TensorFlow without XLA, run its steps one by one."""
+    return tf.xla.experimental.jit_scope() if in_tensorflow_graph() else contextlib.nullcontext()
 
 
 def barrier(x: Tensor) -> Tensor:
@@ -101,16 +122,32 @@ def with_gradient(function: TensorFunction, backward: TensorFunction, x: Tensor)
     """Return `function(x)`, where `backward` turns the output's gradient into that of `x`."""
     if JAX:
         return function(x)  # JAX's own backward pass is good, and keeps forward mode.
+    if TORCH:
+        needs_gradient = x.requires_grad and torch.is_grad_enabled()
+        return _WithGradient.apply(x, function, backward) if needs_gradient else function(x)
 
-    def forward(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+    def forward(x: Tensor) -> tuple[Tensor, TensorFunction]:
         y = function(x)
         shape = y.shape
-        if TORCH:
-            return y, lambda _, upstream: backward(upstream)
         # TensorFlow's gradient may be sparse, or of unknown shape.
         return y, lambda upstream: backward(tf.ensure_shape(tf.convert_to_tensor(upstream), shape))
 
-    return ops.custom_gradient(forward)(x)
+    return tf.custom_gradient(forward)(x)
+
+
+if TORCH:
+
+    class _WithGradient(torch.autograd.Function):
+        """Unlike `keras.ops.custom_gradient`, it does not hold on to `x`."""
+
+        @staticmethod
+        def forward(context: Any, x: Tensor, *functions: TensorFunction) -> Tensor:
+            function, context.pull_back = functions
+            return function(x)
+
+        @staticmethod
+        def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+            return context.pull_back(upstream), None, None
 
 
 def with_gradients(
@@ -175,39 +212,10 @@ def require(holds: Tensor, message: str) -> None:
         raise ValueError(message)
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """A product in the precision of its factors, which JAX and PyTorch may otherwise lower."""
-    if JAX:
-        return jax.numpy.matmul(a, b, precision="highest")
-    if TORCH and torch.amp.is_autocast_available(a.device.type):
-        with torch.autocast(a.device.type, enabled=False):
-            return a @ b
-    return a @ b
-
-
-def rounds_to_tf32() -> bool:
-    """Whether TensorFlow may keep only 11 bits of each factor, as on recent NVIDIA GPUs."""
-    is_allowed = TENSORFLOW and tf.config.experimental.tensor_float_32_execution_enabled()
-    return is_allowed and bool(tf.config.get_visible_devices("GPU"))
-
-
-def to_complex(real: Tensor, imag: Tensor) -> Tensor:
-    return (tf if TENSORFLOW else jax.lax if JAX else torch).complex(real, imag)
-
-
-def cast_memory(x: Tensor) -> Tensor:
-    """In a TensorFlow graph, read pairs as complex numbers or the reverse, with no copy."""
-    complex_dtype = tf.complex128 if x.dtype == tf.float64 else tf.complex64
-    with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA cannot.
-        return tf.bitcast(x, x.dtype.real_dtype if x.dtype.is_complex else complex_dtype)
-
-
-def fft(z: Tensor, inverse: bool = False) -> Tensor:
-    """Transform all axes but the first. `keras.ops` has no 3-D or complex form."""
-    rank, name = len(z.shape) - 1, "ifft" if inverse else "fft"
-    if TENSORFLOW:
-        return getattr(tf.signal, f"{name}{rank}d" if rank > 1 else name)(z)
-    if TORCH and not len(z):
-        return z  # MKL refuses an empty batch.
-    library = jax.numpy.fft if JAX else torch.fft
-    return getattr(library, f"{name}n")(z, None, tuple(range(1, rank + 1)))
+def rounds_to_tf32(on_cpu: bool) -> bool:
+    """Whether a product may keep only 11 bits of each factor, as on recent NVIDIA GPUs."""
+    if on_cpu or JAX:  # JAX lets each product ask for its precision.
+        return False
+    if TORCH:
+        return torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return tf.config.experimental.tensor_float_32_execution_enabled()

@@ -4,7 +4,10 @@ import os
 from hypothesis import Phase, settings
 
 from benchmarks import runtimes  # noqa: F401  (It switches their telemetry off.)
+from keras_fbr import reuse
 
+# Tests make few calls at many shapes, so tracing would not pay. tests/green/test_reuse.py tests it.
+reuse.CALLS_BEFORE_REUSE = 1000
 # tensorflow-datasets would otherwise ask a metadata server where it runs.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"

@@ -72,7 +72,8 @@ class GreenFunctionConv(keras.Layer):
     ) -> None:
         # Autocasting would overflow a potential that comes from another of these layers.
         super().__init__(**{"autocast": False, **kwargs})
-        domain = Solver(self.operator, Domain(boundary, padding, spacing), method).domain
+        domain = Domain(boundary, padding, spacing)
+        Solver(self.operator, domain, method).check_settings()
         self.padding, self.boundary, self.spacing = domain.padding, domain.boundary, domain.spacing
         self.method = method
         self.data_format = maps.resolve_data_format(data_format)
@@ -81,13 +82,15 @@ class GreenFunctionConv(keras.Layer):
         if learn_screening and not screening:
             self.screening = FIRST_SCREENING
 
-    def _solver(self, screening: Tensor) -> Solver:
+    @property
+    def _solver(self) -> Solver:
         domain = Domain(self.boundary, self.padding, self.spacing)
+        screening = None if self.learn_screening else self.screening
         return Solver(self.operator, domain, self.method, screening)
 
     def build(self, input_shape: Shape) -> None:
         size, channels = maps.split_shape("inputs", input_shape, self.data_format)
-        self._solver(self.screening).check_size(size)
+        self._solver.check_size(size)
         solves = self._build_channels(len(size), channels)
         if self.learn_screening:
             # A logarithm stays positive, and suits a value that ranges over powers of ten.
@@ -108,8 +111,8 @@ class GreenFunctionConv(keras.Layer):
 
     def _transform(self, x: Tensor, training: bool) -> Tensor:
         if self.learn_screening:
-            return self._solver(ops.exp(ops.cast(self.log_screening, x.dtype)))(x, training)
-        return self._solver(self.screening)(x, training)
+            return self._solver(x, ops.exp(ops.cast(self.log_screening, x.dtype)), training)
+        return self._solver(x, None, training)
 
     @property
     def _output_dtype(self) -> str:

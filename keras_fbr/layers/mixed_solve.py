@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays
 from keras_fbr.arguments import check_choice, check_integer
+from keras_fbr.arrays import xp
 from keras_fbr.backend import Tensor
 from keras_fbr.layers.green_function_conv import GreenFunctionConv
 from keras_fbr.poisson import maps
@@ -95,8 +96,8 @@ class MixedSolve(GreenFunctionConv):
         kernel = ops.cast(self.kernel, x.dtype)
         if self.mix == "scale":
             return x * kernel
-        pixels = backend.matmul(ops.reshape(x, (-1, x.shape[-1])), kernel)
-        return ops.reshape(pixels, (-1, *ops.shape(x)[1:-1], kernel.shape[-1]))
+        pixels = arrays.matmul(xp.reshape(x, (-1, x.shape[-1])), kernel)
+        return xp.reshape(pixels, (-1, *arrays.shape(x)[1:-1], kernel.shape[-1]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         size, available = maps.split_shape("inputs", input_shape, self.data_format)

@@ -37,10 +37,6 @@ class Axis(ABC):
         """Length after which the continued axis repeats."""
 
     @abstractmethod
-    def extend(self, x: Tensor, axis: int) -> Tensor:
-        """Continue `x` to one whole period."""
-
-    @abstractmethod
     def phase(self, angle: Tensor, position: Tensor) -> Tensor:
         """The eigenvector that turns by `angle` a pixel is the cosine of this, up to its norm."""
 
@@ -70,13 +66,13 @@ class Axis(ABC):
         # Whole periods are dropped first, so that the constant mode gives exactly 0.
         return self.roots(modes % self.as_float(self.period)) ** 2
 
-    def basis(self, beyond: Sequence[int] = ()) -> Tensor:
-        """Orthonormal eigenvectors in rows, at the pixels and at offsets `beyond` their end."""
+    def basis(self, outside: Sequence[int] = ()) -> Tensor:
+        """Orthonormal eigenvectors in rows, at the pixels and at offsets `outside` their end."""
         waves, norms = self._waves()
         waves = waves / norms
-        if not beyond:
+        if not outside:
             return waves[:, : self.size]
-        extra = [waves[:, self.size :][:, offset : offset + 1] for offset in beyond]
+        extra = [waves[:, self.size :][:, offset : offset + 1] for offset in outside]
         return self.xp.concatenate([waves[:, : self.size], *extra], axis=1)
 
     def slopes(self) -> Tensor:
@@ -119,9 +115,6 @@ class Padded(Axis):
         steps = self.xp.flip(self.count(self.period))
         return self.xp.where(steps % 2 == 0, steps / 2, -(steps + 1) / 2)  # ..., -2, 1, -1, 0
 
-    def extend(self, x: Tensor, axis: int) -> Tensor:
-        return x  # The grid's margin holds the zeros already.
-
     def phase(self, angle: Tensor, position: Tensor) -> Tensor:
         return angle * position - math.pi / 4
 
@@ -132,9 +125,6 @@ class Neumann(Axis):
     @property
     def period(self) -> Tensor:
         return 2 * self.size
-
-    def extend(self, x: Tensor, axis: int) -> Tensor:
-        return ops.concatenate([x, ops.flip(x, axis)], axis)
 
     def phase(self, angle: Tensor, position: Tensor) -> Tensor:
         return angle * (position + 0.5)
@@ -150,10 +140,6 @@ class Dirichlet(Axis):
     @property
     def modes(self) -> Tensor:
         return super().modes + 1
-
-    def extend(self, x: Tensor, axis: int) -> Tensor:
-        widths = [(1, 1) if other == axis else (0, 0) for other in range(len(x.shape))]
-        return ops.concatenate([x, ops.pad(-ops.flip(x, axis), widths)], axis)
 
     def phase(self, angle: Tensor, position: Tensor) -> Tensor:
         return angle * (position + 1) - math.pi / 2

@@ -8,6 +8,7 @@ from functools import reduce
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.axes import Axis
+from keras_fbr.poisson.context import Context
 
 # Up to here, a TensorFlow graph outside training holds a form for runtimes that have no FFT.
 FORMS_SIDE = 1024
@@ -31,9 +32,10 @@ BLUESTEIN_COST = 2.5  # ...until the FFT changes to Bluestein's algorithm.
 USUAL_FACTOR_COST = 0.5  # For a length that is not known yet.
 
 
-def takes_matrix(axes: Sequence[Axis], channels: int, portable: bool) -> Tensor:
+def takes_matrix(axes: Sequence[Axis], channels: int, context: Context) -> Tensor:
     """Return a bool, or a tensor of one if a size is unknown until run time."""
     known = all(axis.known for axis in axes)
+    portable = context.exportable or context.xla_on_cpu
     if known and portable and max(axis.size for axis in axes) <= PORTABLE_SIDE:
         return True
     if not known and backend.JAX:

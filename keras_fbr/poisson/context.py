@@ -1,30 +1,51 @@
-"""Where a solve is being traced, and what that allows."""
+"""Where a solve runs, and what that allows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from keras_fbr import backend
-from keras_fbr.backend import Tensor
+from keras_fbr.backend import Tensor, TensorFunction
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """Taken once, in the forward pass: the backward pass may be traced somewhere else."""
 
-    # Outside training, the graph may be exported, and then converted or given to XLA.
+    eager: bool
+    # Outside training, a graph may be exported, and then converted or given to XLA.
     exportable: bool
-    # There the FFT must run in pieces, which is slower than the products up to 256 a side.
-    xla_on_cpu: bool
-    # TensorFlow itself will run this graph, so it may hold what XLA cannot compile.
-    native: bool
-    # TensorFlow would round the factors of products to TF32.
+    # XLA compiles the whole program.
+    in_xla: bool
+    on_cpu: bool
+    # The device would round the factors of products to TF32.
     tf32: bool
 
     @classmethod
     def of(cls, x: Tensor, training: bool) -> Context:
-        in_xla = backend.in_xla(x)
+        eager, on_cpu = backend.is_eager(x), backend.on_cpu(x)
         return cls(
-            exportable=not training,
-            xla_on_cpu=in_xla and backend.xla_targets_cpu(),
-            native=training and not in_xla and backend.in_tensorflow_graph(),
-            tf32=backend.rounds_to_tf32(),
+            eager=eager,
+            exportable=not training and not eager,
+            in_xla=backend.JAX or backend.in_xla(x),
+            on_cpu=on_cpu,
+            tf32=backend.rounds_to_tf32(on_cpu),
         )
+
+    @property
+    def xla_on_cpu(self) -> bool:
+        return self.in_xla and self.on_cpu
+
+    @property
+    def may_cast_memory(self) -> bool:
+        """Whether the backend itself will run the solve, and neither XLA nor a converter."""
+        return not self.in_xla and not self.exportable
+
+    @property
+    def compiles_products(self) -> bool:
+        """On a CPU without oneDNN, XLA's small products take half the time of TensorFlow's.
+
+        They round differently, and an eager call should give the same bits before and after tracing.
+        """
+        return self.on_cpu and not self.in_xla and not self.eager
+
+    def fuse(self, function: TensorFunction, x: Tensor) -> Tensor:
+        """On a GPU, XLA finds the best passes itself, or else the user has turned it off."""
+        return backend.fuse(function, x) if self.on_cpu else function(x)

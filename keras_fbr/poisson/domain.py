@@ -45,6 +45,12 @@ class Domain:
         self.padding = int(padding)
         self.spacing = float(spacing) if isinstance(spacing, Real) else tuple(map(float, steps))
 
+    def __hash__(self) -> int:
+        return hash((self.boundary, self.padding, self.spacing))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Domain) and vars(self) == vars(other)
+
     @property
     def zeros(self) -> int:
         """The padding in effect."""

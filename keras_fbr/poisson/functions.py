@@ -181,16 +181,18 @@ def _domain(boundary: Boundary | None, padding: int | None, spacing: Spacing) ->
 
 
 def _grid(x: Tensor, domain: Domain) -> Grid:
-    Solver(PROJECT, domain, "auto")  # Refuses a boundary that has no gradient.
+    Solver(PROJECT, domain, "auto").check_settings()  # Refuses a boundary that has no gradient.
     return domain.grid(len(x.shape) - 2, margin=min(domain.zeros, 1))
 
 
 def _solve(operator: Operator, domain: Domain, method: str, screening: Tensor, x: Tensor) -> Tensor:
+    solver = Solver(operator, domain, method, screening=None)
+    solver.check_settings()
     is_traced = ops.is_tensor(screening) or isinstance(screening, keras.Variable)
     if not is_traced:
         values = [check_strength("screening", value) for value in np.ravel(screening).tolist()]
         if np.ndim(screening) == 0:
-            return Solver(operator, domain, method, values[0])(x)
+            return solver._replace(screening=values[0])(x)
     screening = ops.cast(screening if is_traced else np.asarray(screening, "float64"), x.dtype)
     solves = x.shape[-1] // operator.source.block_count(len(x.shape) - 2)
     if tuple(screening.shape) not in ((), (solves,)):
@@ -200,7 +202,7 @@ def _solve(operator: Operator, domain: Domain, method: str, screening: Tensor, x
         )
     # A tensor cannot be checked in a graph, and a negative value must not pass for an answer.
     valid = ops.cast(ops.where(ops.all(screening >= 0), 1.0, np.nan), x.dtype)
-    return valid * Solver(operator, domain, method, ops.broadcast_to(screening, (solves,)))(x)
+    return valid * solver(x, ops.broadcast_to(screening, (solves,)))
 
 
 def on_maps(

@@ -6,26 +6,36 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_fbr.backend import Tensor
+from keras_fbr import arrays, backend
+from keras_fbr.backend import Tensor, TensorFunction
 
 
 class Green(NamedTuple):
-    """A `screening` for each channel gives a spectrum for each, along a new first axis."""
+    """`screening` is `None` if each call brings a tensor of one value for each channel."""
 
-    screening: Tensor
-    # Differences have no mean, so a gain of 1 / screening there would only amplify rounding.
+    screening: float | None
+    # A source that has no mean needs no gain of 1 / screening there, which would amplify rounding.
     drops_mean: bool
 
-    def spectrum(self, eigenvalues: Sequence[Tensor], xp: Any = ops) -> Tensor:
-        """Without screening the constant term is zero, as in Algorithm A."""
+    def spectrum(self, eigenvalues: Sequence[Tensor], screening: Tensor, xp: Any) -> Tensor:
+        """Without screening the constant term is zero, as in Algorithm A.
+
+        A `screening` for each channel gives a spectrum for each, along a new first axis.
+        """
         laplacian, *others = eigenvalues
         for values in others:
             laplacian = laplacian[..., None] + values
-        is_scalar = isinstance(self.screening, float)
-        shift = self.screening if is_scalar else self.screening[(..., *[None] * len(eigenvalues))]
-        total = laplacian + shift
+        if self.screening is None:
+            screening = screening[(..., *[None] * len(eigenvalues))]
+        total = laplacian + screening
         return 1 / xp.where((laplacian if self.drops_mean else total) > 0, total, math.inf)
 
-    def tensor(self, eigenvalues: Sequence[Tensor], dtype: str) -> Tensor:
-        """`spectrum` formed on the device, so that a graph stores one vector an axis."""
-        return self.spectrum([ops.convert_to_tensor(x, dtype) for x in eigenvalues])
+    def on_device(self, eigenvalues: Sequence[Tensor], dtype: str) -> TensorFunction:
+        """Return the function from a call's screening to its spectrum.
+
+        The device forms the spectrum, so that a graph stores one vector an axis.
+        """
+        tensors = backend.kept(lambda: [ops.convert_to_tensor(x, dtype) for x in eigenvalues])
+        if self.screening is None:
+            return lambda screening: self.spectrum(tensors(), screening, arrays.xp)
+        return backend.kept(lambda _: self.spectrum(tensors(), self.screening, arrays.xp))

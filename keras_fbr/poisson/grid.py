@@ -1,11 +1,11 @@
 """Moving maps onto the solver's grid and back. Each `write` is the transpose of its `read`."""
 
-import operator
 from dataclasses import dataclass
-from functools import reduce
 
 from keras import ops
 
+from keras_fbr import arrays
+from keras_fbr.arrays import Widths, xp
 from keras_fbr.backend import Tensor
 
 
@@ -33,63 +33,62 @@ class Grid:
         widths = self._widths(axis, before, after)
         if not any(map(any, widths)):
             return x
-        return x[tuple(slice(start, -stop or None) for start, stop in widths)]
+        return x[(slice(None), *(slice(start, -stop or None) for start, stop in widths))]
 
     def pad(self, x: Tensor, axis: int = 0, before: int = 0, after: int = 0) -> Tensor:
         """The transpose of `crop`."""
         widths = self._widths(axis, before, after)
-        return ops.pad(x, widths) if any(map(any, widths)) else x
+        return arrays.pad(x, widths) if any(map(any, widths)) else x
 
     def _widths(self, axis: int, before: int, after: int) -> list[tuple[int, int]]:
         widths = [
             (before, self.margin + after) if a == axis else (0, self.margin) for a in self.axes
         ]
-        return [(0, 0), *widths, (0, 0)]
+        return [*widths, (0, 0)]
 
     def difference(self, x: Tensor, axis: int) -> Tensor:
         """The forward difference at each pixel."""
         if self.margin:
             steps = self.crop(x, axis, 1, -1) - self.crop(x)
         elif self.wraps[axis - 1]:
-            steps = _rotate(x, axis, 1) - x
+            # LiteRT has slices, and no roll.
+            steps = xp.concat([self.crop(x, axis, 1, 0), _along(x, axis, 0, 1)], axis) - x
         else:
             steps = self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
         return self._over_spacing(steps, axis)
 
-    def backward_difference(self, x: Tensor, axis: int) -> Tensor:
-        """Minus the transpose of `difference`."""
+    def difference_transposed(self, x: Tensor, axis: int) -> list[tuple[int, Tensor, Widths]]:
+        """The transpose of `difference`, as the terms of a `padded_sum`."""
         x = self._over_spacing(x, axis)
         if self.margin:
-            return self.pad(x) - self.pad(x, axis, 1, -1)
-        if self.wraps[axis - 1]:
-            return x - _rotate(x, axis, -1)
+            return [(1, x, self._widths(axis, 1, -1)), (-1, x, self._widths(axis, 0, 0))]
         inner = self.crop(x, axis, 0, 1)
-        return self.pad(inner, axis, 0, 1) - self.pad(inner, axis, 1, 0)
+        ahead = (1, inner, self._widths(axis, 1, 0))
+        if not self.wraps[axis - 1]:
+            return [ahead, (-1, inner, self._widths(axis, 0, 1))]
+        around = (1, _along(x, axis, -1, None), self._widths(axis, 0, arrays.shape(x)[axis] - 1))
+        return [ahead, around, (-1, x, self._widths(axis, 0, 0))]
 
     def _over_spacing(self, x: Tensor, axis: int) -> Tensor:
         return x if self.spacing[axis - 1] == 1 else x / self.spacing[axis - 1]
 
 
-def _rotate(x: Tensor, axis: int, start: int) -> Tensor:
-    """Roll `x` so that index `start` comes first. LiteRT has slices, and no roll."""
-    leading = (slice(None),) * axis
-    return ops.concatenate([x[(*leading, slice(start, None))], x[(*leading, slice(start))]], axis)
+def _along(x: Tensor, axis: int, start: int, stop: int | None) -> Tensor:
+    return x[(*[slice(None)] * axis, slice(start, stop))]
 
 
 def read_gradient(grid: Grid, potential: Tensor) -> Tensor:
     """Forward differences in blocks: along width, then height, then depth."""
-    return ops.concatenate([grid.difference(potential, a) for a in reversed(grid.axes)], -1)
+    return xp.concat([grid.difference(potential, a) for a in reversed(grid.axes)], -1)
 
 
 def write_gradient(grid: Grid, field: Tensor) -> Tensor:
     """Minus the divergence."""
     count = field.shape[-1] // grid.rank
-    first, *others = (
-        grid.backward_difference(field[..., block * count : (block + 1) * count], axis)
-        for block, axis in enumerate(reversed(grid.axes))
-    )
-    # TensorFlow would rewrite a chain of additions, and so split the fused pass.
-    return reduce(operator.sub, others, -first)
+    terms = []
+    for block, axis in enumerate(reversed(grid.axes)):
+        terms += grid.difference_transposed(field[..., block * count : (block + 1) * count], axis)
+    return arrays.padded_sum(terms)
 
 
 def read_potential(grid: Grid, potential: Tensor) -> Tensor:
@@ -104,9 +103,9 @@ def write_potential(grid: Grid, x: Tensor) -> Tensor:
     padded = grid.pad(x)
     if grid.corner is None:
         return padded
-    widths = [(grid.corner % n, n - 1 - grid.corner % n) for n in ops.shape(padded)[1:-1]]
+    widths = [(grid.corner % n, n - 1 - grid.corner % n) for n in arrays.shape(padded)[1:-1]]
     total = ops.sum(x, tuple(grid.axes), keepdims=True)
-    return padded - ops.pad(total, [(0, 0), *widths, (0, 0)])
+    return padded - arrays.pad(total, [*widths, (0, 0)])
 
 
 def read_laplacian(grid: Grid, x: Tensor) -> Tensor:

@@ -6,8 +6,7 @@ The inverse is symmetric, so the adjoint of an operator is the same steps with t
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keras import ops
-
+from keras_fbr.arrays import xp
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import grid as ends
 from keras_fbr.poisson.grid import Grid
@@ -57,7 +56,7 @@ class Operator(NamedTuple):
         if self.source is IMAGE_AND_GRADIENT:
             return x[..., : y.shape[-1]] + y
         if self.target is IMAGE_AND_GRADIENT:
-            return ops.concatenate([x, y], -1)
+            return xp.concat([x, y], -1)
         return y
 
 

@@ -4,7 +4,7 @@ import math
 
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays
 from keras_fbr.backend import Tensor
 
 
@@ -31,7 +31,7 @@ class Products:
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         if not self.splits:
-            return backend.matmul(a, b)
+            return arrays.matmul(a, b)
         (a, a_rest), (b, b_rest) = _split(a), _split(b)
         return (a_rest @ b + a @ b_rest) + a @ b
 

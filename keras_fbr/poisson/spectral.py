@@ -23,20 +23,21 @@ def apply_in_spectrum(
     operator: Operator,
     grid: Grid,
     axes: Sequence[Axis],
-    beyond: tuple[int, ...],
+    outside: tuple[int, ...],
     green: Green,
     products: Products,
     x: Tensor,
+    screening: Tensor,
 ) -> Tensor:
-    """`grid` and `beyond` are for the operator's ends that are not fields."""
+    """`grid` and `outside` are for the operator's ends that are not fields."""
     rank = len(axes)
     # Each end takes the root of the spectrum, so that no constant overflows float16.
     eigenvalues = [axis.eigenvalues(axis.modes) for axis in axes]
-    root = ops.sqrt(green.tensor(eigenvalues, ops.dtype(x)))
+    root = ops.sqrt(green.on_device(eigenvalues, ops.dtype(x))(screening))
 
     def matrices(along: int | None) -> list[Tensor]:
         if along is None:
-            return [products.constant(basis_of(axis, beyond)) for axis in axes]
+            return [products.constant(basis_of(axis, outside)) for axis in axes]
         return [
             products.constant(_slopes(a) if i == along else basis_of(a, ()))
             for i, a in enumerate(axes)

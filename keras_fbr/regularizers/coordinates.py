@@ -4,7 +4,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays
 from keras_fbr.backend import Tensor
 from keras_fbr.regularizers.combined import Combined
 
@@ -25,7 +25,7 @@ class Coordinates(Combined):
         variable.regularizer, variable.constraint = self, None
 
     def kernel(self, theta: Any) -> Tensor:
-        kernel = self._apply(backend.matmul, theta)
+        kernel = self._apply(arrays.matmul, theta)
         return kernel if self.constraint is None else self.constraint(kernel)
 
     def theta(self, kernel: Any) -> Tensor:

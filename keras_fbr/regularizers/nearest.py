@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays, backend
 from keras_fbr.backend import Tensor
 from keras_fbr.banks.lookup import unit_norm
 from keras_fbr.regularizers.strength import widened
@@ -62,7 +62,7 @@ def _search(rows: np.ndarray, scaled: bool, slices: Tensor) -> Tensor:
     extended = ops.convert_to_tensor(np.column_stack([rows, offsets]), ops.dtype(slices))
 
     def search_block(block: Tensor) -> Tensor:
-        scores = backend.matmul(extended, block)
+        scores = arrays.matmul(extended, block)
         return _first_largest(ops.abs(scores) if scaled else scores)
 
     total = slices.shape[1]

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays, backend
 from keras_fbr.arguments import check_choice
 from keras_fbr.regularizers.strength import Strength, widened
 
@@ -99,7 +99,7 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
 def _gram(matrix: Any) -> Any:
     """`WᵀW`, whose backward pass takes one product where the automatic one takes two."""
     return backend.with_gradient(
-        lambda w: backend.matmul(ops.transpose(w), w),
-        lambda gradient: backend.matmul(matrix, gradient + ops.transpose(gradient)),
+        lambda w: arrays.matmul(ops.transpose(w), w),
+        lambda gradient: arrays.matmul(matrix, gradient + ops.transpose(gradient)),
         matrix,
     )

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_fbr import GID, backend
-from keras_fbr.poisson import solver
+from keras_fbr.poisson import plans, solver
 from tests.green import oracles
 from tests.green.cases import METHODS, OPERATORS, inputs, unmixed
 from tests.support import assert_close
@@ -29,7 +29,7 @@ def test_a_neumann_projection_of_2048_pixels_a_side(method):
 @pytest.mark.parametrize("size", [(5, 8), (3, 4, 5)])
 @pytest.mark.parametrize(("name", "boundary", "padding"), OPERATORS)
 def test_the_spectral_form_equals_a_dense_solve(name, boundary, padding, size, monkeypatch):
-    monkeypatch.setattr(solver, "PORTABLE_POTENTIAL_SIDE", 0)
+    monkeypatch.setattr(plans, "PORTABLE_POTENTIAL_SIDE", 0)
     monkeypatch.setattr(solver, "call_in_forms", lambda portable, _, *inputs: portable(*inputs))
     layer, x = unmixed(name, boundary=boundary, padding=padding), inputs(name, size)
     expected = oracles.layer(name, x, oracles.dense, boundary=boundary, pad=padding)
@@ -48,5 +48,5 @@ def test_products_that_round_to_tf32(method, side, monkeypatch):
     layer, expected = GID(mix=None, boundary="neumann", method=method), scipy_projection(x)
     monkeypatch.setattr(tf.Tensor, "__matmul__", lambda a, b: tf.matmul(to_tf32(a), to_tf32(b)))
     assert np.abs(layer(x) - expected).max() > 1e-3  # The rounding does reach the solve.
-    monkeypatch.setattr(backend, "rounds_to_tf32", lambda: True)
+    monkeypatch.setattr(backend, "rounds_to_tf32", lambda on_cpu: True)
     assert_close(layer(x), expected)

@@ -1,33 +1,18 @@
-"""The backend's own array operations. `keras.ops` would round float64 on JAX and PyTorch."""
+"""Array operations on a stack of systems, each a map of one channel."""
 
 import contextlib
 import math
 from collections.abc import Sequence
 
-import keras
+from keras_fbr.arrays import xp
+from keras_fbr.backend import JAX, TENSORFLOW, Tensor
 
-from keras_fbr.backend import JAX, TENSORFLOW, TORCH, Tensor
-
-# `xp` stands for the names that the three share: `where`, `stack`, `reshape`, `zeros_like`, ...
-if TENSORFLOW:
-    import tensorflow as xp
 if JAX:
     import jax
-    import jax.numpy as xp
-if TORCH:
-    import torch as xp
 
 
 def float64_allowed() -> contextlib.AbstractContextManager:
     return jax.enable_x64(True) if JAX else contextlib.nullcontext()
-
-
-def cast(x: Tensor, dtype: object) -> Tensor:
-    return xp.cast(x, dtype) if TENSORFLOW else x.astype(dtype) if JAX else x.to(dtype)
-
-
-def shape(x: Tensor) -> tuple[Tensor, ...]:
-    return keras.ops.shape(x)
 
 
 def window(x: Tensor, *slices: slice) -> Tensor:
@@ -37,13 +22,6 @@ def window(x: Tensor, *slices: slice) -> Tensor:
 def along(axis: int, start: int | None, stop: Tensor) -> tuple[slice, ...]:
     """The index that slices one axis."""
     return (*[slice(None)] * axis, slice(start, stop))
-
-
-def pad(x: Tensor, widths: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
-    """Add zeros before and after each spatial axis."""
-    if TORCH:
-        return xp.nn.functional.pad(x, [width for pair in reversed(widths) for width in pair])
-    return xp.pad(x, [(0, 0), *widths])
 
 
 def total(x: Tensor) -> Tensor:

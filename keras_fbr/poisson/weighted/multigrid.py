@@ -7,8 +7,9 @@ rectangle's direct solve does not, and needs several times as many iterations.
 import itertools
 from collections.abc import Iterable
 
+from keras_fbr.arrays import pad, shape, xp
 from keras_fbr.backend import Tensor, barrier
-from keras_fbr.poisson.weighted.arrays import pad, shape, window, xp
+from keras_fbr.poisson.weighted.arrays import window
 from keras_fbr.poisson.weighted.stencil import Stencil, add
 
 # Two Jacobi steps of these lengths form the Chebyshev polynomial that damps rough errors best.

@@ -6,8 +6,9 @@ from functools import reduce
 from keras import ops
 
 from keras_fbr import backend
+from keras_fbr.arrays import shape, xp
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.weighted.arrays import gather, scatter, shape, total, window, xp
+from keras_fbr.poisson.weighted.arrays import gather, scatter, total, window
 from keras_fbr.poisson.weighted.stencil import around, both_ways
 
 
