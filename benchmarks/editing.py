@@ -13,25 +13,15 @@ import numpy as np
 import pietorch
 import tensorflow as tf
 import torch
-from scipy import fft, sparse
+from scipy import sparse
 from skimage import data, transform
 
 from benchmarks.reconstruct import direct, multigrid
-from benchmarks.timing import median_times, print_header, print_row
-from examples.editing import rebuild
+from benchmarks.timing import label, median_times, print_header, print_row
 from keras_fbr import poisson
 
 SIDES = (128, 300, 1024)
 Calls = dict[str, Callable[[], np.ndarray]]
-
-
-def scipy_solver(shape: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a solve by the DCT-II, with its spectrum made beforehand."""
-    rows, columns = (2 * np.cos(np.pi * np.arange(n) / n) - 2 for n in shape[:2])
-    total = (rows[:, None] + columns)[..., None]
-    green = (1 / np.where(total == 0, np.inf, total)).astype("float32")
-    options = {"axes": (0, 1), "workers": -1}
-    return lambda laplacian: fft.idctn(fft.dctn(laplacian, **options) * green, **options)
 
 
 def cloning(image: np.ndarray) -> tuple[Calls, np.ndarray]:
@@ -63,37 +53,15 @@ def cloning(image: np.ndarray) -> tuple[Calls, np.ndarray]:
     return calls, by_matrix(direct)
 
 
-def rebuilding(image: np.ndarray) -> tuple[Calls, np.ndarray]:
-    field, mean = poisson.gradient(image[None]), image.mean((0, 1), float)
-    along_x, along_y = np.split(field.numpy()[0], 2, axis=-1)
-    graph, mean = tf.function(rebuild), mean.astype("float32")
-    solve, zero = scipy_solver(image.shape), np.float32(0)
-    calls = {
-        "ours, `tf.function`": lambda: graph(field, mean).numpy()[0],
-        "ours, eager": lambda: rebuild(field, mean).numpy()[0],
-        "SciPy": lambda: (
-            mean
-            + solve(np.diff(along_x, axis=1, prepend=zero) + np.diff(along_y, axis=0, prepend=zero))
-        ),
-    }
-    return calls, image
-
-
 def main() -> None:
     photograph = data.retina()[200:1200, 200:1200]
     images = [np.round(200 * transform.resize(photograph, (n, n))).astype("float32") for n in SIDES]
-    for title, make in {"cloning": cloning, "rebuilding": rebuilding}.items():
-        cases = [make(image) for image in images]
-        print_header(f"{title}: ms (largest error in grey levels)", *cases[0][0])
-        for calls, image in cases:
-            times = median_times(calls, rounds=3)
-            errors = {name: np.abs(call() - image).max() for name, call in calls.items()}
-            print_row(
-                [
-                    f"{len(image)}×{len(image)}×3",
-                    *(f"{times[n]:.3g} ({errors[n]:.2g})" for n in calls),
-                ]
-            )
+    cases = [cloning(image) for image in images]
+    print_header("cloning: ms (largest error in grey levels)", *cases[0][0])
+    for calls, image in cases:
+        times = median_times(calls, rounds=3)
+        errors = {name: np.abs(call() - image).max() for name, call in calls.items()}
+        print_row([label(image.shape), *(f"{times[n]:.3g} ({errors[n]:.2g})" for n in calls)])
 
 
 if __name__ == "__main__":

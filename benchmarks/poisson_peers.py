@@ -5,26 +5,14 @@ differentiated by its own framework, with a hand-written adjoint where that does
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import tensorflow as tf
-import torch
+from scipy import fft
+
+from benchmarks.frameworks import Framework, installed
 
 PAD = 4
-
-
-class Framework(NamedTuple):
-    """The operations that a rival needs. `convolve` applies a spectrum to the last axes."""
-
-    constant: Callable[..., Any]
-    transpose: Callable[..., Any]
-    pad: Callable[..., Any]
-    concatenate: Callable[..., Any]
-    convolve: Callable[..., Any]
 
 
 def green_spectrum(size: tuple[int, ...]) -> np.ndarray:
@@ -41,20 +29,22 @@ def green_spectrum(size: tuple[int, ...]) -> np.ndarray:
     return green
 
 
-def literal(layer: str, size: tuple[int, ...]) -> Callable[[tf.Tensor], tf.Tensor]:
+def literal(layer: str, size: tuple[int, ...]) -> Callable[[Any], Any]:
     """The paper's steps one by one, on `tf.signal.fft2d` (`fft3d` for volumes)."""
+    import tensorflow as tf
+
     rank = len(size)
     green = tf.constant(green_spectrum(tuple(n + 2 * PAD for n in size)), tf.complex64)
-    fft, ifft = (getattr(tf.signal, f"{name}{rank}d") for name in ("fft", "ifft"))
+    forward, inverse = (getattr(tf.signal, f"{name}{rank}d") for name in ("fft", "ifft"))
     axes = range(-1, -rank - 1, -1)
 
-    def apply(x: tf.Tensor) -> tf.Tensor:
+    def apply(x: Any) -> Any:
         x = tf.transpose(x, [0, rank + 1, *range(1, rank + 1)])
         x = tf.pad(x, [(0, 0)] * 2 + [(PAD, PAD)] * rank)
         if layer != "LI":
             blocks = tf.split(x, rank + (layer == "GIS"), 1)
             x = tf.add_n([e - tf.roll(e, 1, a) for e, a in zip(blocks[-rank:], axes, strict=True)])
-        x = tf.math.real(ifft(fft(tf.cast(x, tf.complex64)) * green))
+        x = tf.math.real(inverse(forward(tf.cast(x, tf.complex64)) * green))
         x = x - x[(..., *[slice(1)] * rank)]
         if layer == "GID":
             x = tf.concat([tf.roll(x, -1, axis) - x for axis in axes], 1)
@@ -95,110 +85,42 @@ def real_fft(layer: str, size: tuple[int, ...], framework: Framework) -> Callabl
         x = framework.transpose(x, [0, *range(2, rank + 2), 1])
         inner = crop(x)
         if layer == "GID":
-            return framework.concatenate([crop(x, axis) - inner for axis in axes], -1)
+            return framework.concatenate([crop(x, axis) - inner for axis in axes], axis=-1)
         x = inner - x[(slice(None), *[slice(1)] * rank)]
         return x + blocks[0] if layer == "GIS" else x
 
     return apply
 
 
-def _tensorflow_convolve(x: Any, green: Any, period: tuple[int, ...]) -> Any:
-    if len(period) == 2:
-        return tf.signal.irfft2d(tf.signal.rfft2d(x) * tf.cast(green, tf.complex64), period)
-
-    # TensorFlow has no gradient for rfft3d. The convolution is its own adjoint.
-    def convolve(x: Any) -> Any:
-        return tf.signal.irfft3d(tf.signal.rfft3d(x) * tf.cast(green, tf.complex64), period)
-
-    return tf.custom_gradient(lambda x: (convolve(x), convolve))(x)
-
-
-def _numpy_style_convolve(fft: Any, x: Any, green: Any, period: tuple[int, ...]) -> Any:
-    axes = tuple(range(-len(period), 0))
-    return fft.irfftn(fft.rfftn(x, period, axes) * green, period, axes)
-
-
-class _TorchConvolve(torch.autograd.Function):
-    """Its own adjoint. PyTorch's gradient of a real transform is a full complex one."""
-
-    @staticmethod
-    def forward(context: Any, x: torch.Tensor, green: torch.Tensor, period: tuple) -> torch.Tensor:
-        context.spectrum = green, period
-        return _numpy_style_convolve(torch.fft, x, green, period)
-
-    @staticmethod
-    def backward(context: Any, upstream: torch.Tensor) -> tuple:
-        return _numpy_style_convolve(torch.fft, upstream, *context.spectrum), None, None
-
-
-def _torch_pad(x: torch.Tensor, widths: list[tuple[int, int]]) -> torch.Tensor:
-    return torch.nn.functional.pad(x, [width for pair in reversed(widths) for width in pair])
-
-
-TENSORFLOW = Framework(tf.constant, tf.transpose, tf.pad, tf.concat, _tensorflow_convolve)
-JAX = Framework(
-    jnp.asarray, jnp.transpose, jnp.pad, jnp.concatenate, partial(_numpy_style_convolve, jnp.fft)
-)
-TORCH = Framework(torch.tensor, torch.permute, _torch_pad, torch.cat, _TorchConvolve.apply)
-
-
-# Each runner returns a call that waits for its results: the output and, if asked, the gradient of
-# the loss ‖output‖²/2.
-
-
-def run_tensorflow(
-    function: Any, array: np.ndarray, backward: bool, xla: bool, shape: tuple | None = None
-) -> Any:
-    def step(x: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        if not backward:
-            return (function(x),)
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        return y, tape.gradient(y, x, output_gradients=y)
-
-    x, signature = tf.constant(array), [tf.TensorSpec(shape or array.shape)]
-    traced = tf.function(step, signature, jit_compile=xla, autograph=False)
-    return lambda: traced(x)
-
-
-def run_jax(function: Any, array: np.ndarray, backward: bool) -> Any:
-    def step(x: Any) -> Any:
-        y, pull_back = jax.vjp(function, x)
-        return (y, *pull_back(y)) if backward else (y,)
-
-    x, traced = jnp.asarray(array), jax.jit(step)
-    return lambda: jax.block_until_ready(traced(x))
-
-
-def run_torch(function: Any, array: np.ndarray, backward: bool) -> Any:
-    x = torch.tensor(array, requires_grad=backward)
-
-    def step() -> tuple[torch.Tensor, ...]:
-        y = function(x)
-        return (y.detach(), *torch.autograd.grad(y, x, y)) if backward else (y,)
-
-    return step
-
-
 def rivals(
     layer: str, array: np.ndarray, backward: bool, mix: np.ndarray | None
 ) -> dict[str, Callable[[], Any]]:
-    size = array.shape[1:-1]
+    """Return a timed call of the real-FFT version for each framework that is installed."""
 
-    def mixed(function: Any, framework: Framework) -> Any:
+    def rival(framework: Framework) -> Callable[[Any], Any]:
+        solve, reshape = real_fft(layer, array.shape[1:-1], framework), framework.reshape
         if mix is None:
-            return function
-        kernel, shape = framework.constant(mix), array.shape
-        reshape = tf.reshape if framework is TENSORFLOW else lambda x, shape: x.reshape(shape)
-        return lambda x: function(reshape(reshape(x, (-1, shape[-1])) @ kernel, shape))
+            return solve
+        kernel = framework.constant(mix)
+        return lambda x: solve(
+            reshape(framework.matmul(reshape(x, (-1, len(mix))), kernel), array.shape)
+        )
 
-    def peer(framework: Framework) -> Any:
-        return mixed(real_fft(layer, size, framework), framework)
+    return {f.title: f.timed(rival(f), array, backward) for f in installed().values()}
 
-    return {
-        "literal": run_tensorflow(mixed(literal(layer, size), TENSORFLOW), array, backward, False),
-        "TF-XLA": run_tensorflow(peer(TENSORFLOW), array, backward, xla=True),
-        "JAX": run_jax(peer(JAX), array, backward),
-        "PyTorch": run_torch(peer(TORCH), array, backward),
-    }
+
+def scipy_solver(boundary: str, size: tuple[int, ...]) -> Callable[[np.ndarray], np.ndarray]:
+    """SciPy's cosine or sine transforms on two threads, with the spectrum made beforehand."""
+    is_neumann = boundary == "neumann"
+    angles = [np.arange(n) / n if is_neumann else np.arange(1, n + 1) / (n + 1) for n in size]
+    laplacian = sum(np.ix_(*(2 * np.cos(np.pi * angle) - 2 for angle in angles)))
+    green = (1 / np.where(laplacian < 0, laplacian, np.inf)).astype("float32")[..., None]
+    forward, inverse = (fft.dctn, fft.idctn) if is_neumann else (fft.dstn, fft.idstn)
+    settings = {"type": 2 if is_neumann else 1, "axes": range(1, len(size) + 1), "workers": 2}
+
+    def solve(x: np.ndarray) -> np.ndarray:
+        spectrum = forward(x, **settings)
+        spectrum *= green
+        return inverse(spectrum, overwrite_x=True, **settings)
+
+    return solve

@@ -1,60 +1,64 @@
 """Time the Green's function layers beside their rivals.
 
-    python -m benchmarks.poisson_speed [training] [inference] [auto] [interfaces] [fit] [memory]
+    python -m benchmarks.poisson_speed [PART ...]
 
-With no argument it runs every part. It needs JAX and PyTorch beside TensorFlow.
+With no argument it runs every part. Ours runs on Keras's backend, which `KERAS_BACKEND` sets. The
+rivals run on each of TensorFlow, JAX and PyTorch that is installed, and on a GPU if there is one.
 """
 
 import argparse
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 import keras_fbr
-from benchmarks.poisson_peers import rivals, run_tensorflow
+from benchmarks.frameworks import installed, own, to_numpy
+from benchmarks.poisson_peers import rivals, scipy_solver
 from benchmarks.timing import label, linux_megabytes, median_times, print_header, print_row
-from keras_fbr import GID
-from keras_fbr.poisson.axes import make_axis
-from keras_fbr.poisson.choice import takes_matrix
+from keras_fbr import GID, backend, poisson
 
-METHODS = ("fft", "matrix")
-SHAPES = [
-    (50, 7, 7, 128),
-    (50, 14, 14, 64),
-    (50, 28, 28, 32),
-    (32, 31, 47, 24),
-    (16, 64, 64, 32),
-    (4, 128, 128, 32),
-    (2, 211, 307, 12),
-    (1, 512, 512, 8),
-    (1, 1024, 1024, 4),
-    (1, 1024, 1024, 2),
-    (8, 16, 16, 16, 24),
-    (2, 32, 32, 32, 24),
-    (1, 64, 64, 64, 12),
+# Each layer has its default settings, and so its mix.
+CASES = [
+    ("GID", (2, 8, 8, 4)),
+    ("GID", (64, 7, 7, 128)),
+    ("GID", (50, 14, 14, 64)),
+    ("GID", (50, 28, 28, 32)),
+    ("GID", (32, 32, 40, 24)),
+    ("GID", (24, 45, 51, 32)),
+    ("GID", (16, 64, 64, 32)),
+    ("GID", (4, 128, 128, 32)),
+    ("GID", (2, 211, 307, 12)),
+    ("GID", (1, 512, 512, 8)),
+    ("GID", (1, 720, 1280, 6)),
+    ("GID", (2, 32, 32, 32, 24)),
+    ("LI", (50, 28, 28, 32)),
+    ("LI", (1, 480, 640, 3)),
+    ("GI", (1, 480, 640, 8)),
+    ("GIS", (1, 480, 640, 3)),
 ]
-OTHER_LAYERS = {
-    "GID with its mix": [(50, 28, 28, 32), (16, 64, 64, 32), (1, 512, 512, 8), (2, 32, 32, 32, 24)],
-    "LI": [(50, 28, 28, 32), (16, 64, 64, 16), (1, 512, 512, 3), (2, 32, 32, 32, 8)],
-    "GI": [(50, 28, 28, 32), (16, 64, 64, 32), (1, 512, 512, 6), (2, 32, 32, 32, 24)],
-    "GIS": [(50, 28, 28, 48), (16, 64, 64, 48), (1, 512, 512, 9), (2, 32, 32, 32, 32)],
-}
+# Batches that keep a GPU busy.
+LARGE_CASES = [
+    ("GID", (256, 14, 14, 256)),
+    ("GID", (256, 28, 28, 64)),
+    ("GID", (64, 56, 56, 128)),
+    ("GID", (32, 128, 128, 64)),
+    ("GID", (8, 480, 640, 16)),
+    ("GIS", (16, 480, 640, 3)),
+]
+SCIPY_SHAPES = [(1, 100, 100, 1), (8, 100, 100, 3), (1, 250, 333, 3), (1, 480, 640, 3)]
+SCIPY_SHAPES += [(1, 767, 1021, 1), (1, 1000, 1000, 1), (1, 1000, 1000, 3)]
 # Other sizes than those that the rule's costs were fitted to.
 AUTO_CASES = [
-    *[
-        ("padded", (max(1, 2**17 // n**2), n, n, 16))
-        for n in (9, 30, 48, 60, 76, 97, 131, 150, 190)
-    ],
+    *[("padded", (max(1, 2**17 // n**2), n, n, 16)) for n in (9, 30, 48, 60, 76, 97, 131, 190)],
     *[("padded", (2, n, n, 8)) for n in (233, 349, 515)],
-    ("padded", (3, 45, 500, 16)),
-    *[("padded", (max(1, 2**18 // n**3), n, n, n, 12)) for n in (20, 43, 60, 100)],
-    *[("neumann", (1, n, n, 6)) for n in (200, 450, 700, 1300)],
+    *[("padded", (max(1, 2**18 // n**3), n, n, n, 12)) for n in (20, 43, 60)],
+    *[("neumann", (max(1, 2**18 // n**2), n, n, 6)) for n in (70, 130, 200, 450)],
 ]
 
 
@@ -63,70 +67,81 @@ def noise(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def ours(layer: keras.Layer, array: np.ndarray, training: bool = True, **options: Any) -> Any:
-    """The layer in a graph without `jit_compile`, which is how `fit` and `predict` run it."""
+    """The layer as `fit` and `predict` run it on a CPU: on TensorFlow, a graph without XLA."""
     call = partial(layer, training=training)
-    return run_tensorflow(call, array, training, **{"xla": False, **options})
+    return own().timed(call, array, training, **{"xla": False, **options})
 
 
-def check_agreement(calls: dict) -> None:
-    expected, *others = [[np.asarray(part) for part in call()] for call in calls.values()]
+def check_agreement(calls: dict[str, Callable]) -> None:
+    expected, *others = [[to_numpy(part) for part in call()] for call in calls.values()]
     for results in others:
         # A gradient has been through the solve twice, which amplifies float32's rounding twice.
         for result, reference, tolerance in zip(results, expected, (1e-4, 1e-3), strict=False):
             assert np.abs(result - reference).max() <= tolerance * np.abs(reference).max()
 
 
-def against_rivals(training: bool) -> None:
-    titles = ["literal", "TF-XLA", "JAX", "PyTorch", "ours", "× fastest peer", "× literal"]
-    print_header("layer", "input, " + ("forward and backward" if training else "forward"), *titles)
-    for name, shapes in {"GID": SHAPES, **OTHER_LAYERS}.items():
-        for shape in shapes:
-            array, (kind, *mixed) = noise(shape), name.split()
-            layer = getattr(keras_fbr, kind)(mix="full" if mixed else None)
-            layer.build(shape)
-            calls = rivals(kind, array, training, layer.kernel.numpy() if mixed else None)
-            calls["ours"] = ours(layer, array, training)
+def against_rivals(training: bool, cases: list[tuple[str, tuple[int, ...]]] = CASES) -> None:
+    titles = [framework.title for framework in installed().values()]
+    passes = "forward and backward" if training else "forward"
+    print_header("layer", f"input, {passes}", *titles, "ours", "× fastest", f"× {own().title}")
+    for name, shape in cases:
+        array, layer = noise(shape), getattr(keras_fbr, name)()
+        layer.build(shape)
+        calls = rivals(name, array, training, layer.kernel.numpy())
+        calls["ours"] = ours(layer, array, training)
+        check_agreement(calls)
+        times = median_times(calls, seconds=0.08)
+        *peers, own_time = times.values()
+        ratios = [f"{peer / own_time:.1f}" for peer in (min(peers), times[own().title])]
+        print_row([name, label(shape), *times.values(), *ratios])
+
+
+def against_scipy() -> None:
+    boundaries = ("neumann", "dirichlet")
+    print_header("input", *(t for b in boundaries for t in (f"{b}: SciPy", "ours", "× SciPy")))
+    for shape in SCIPY_SHAPES:
+        array, cells = noise(shape), []
+        for boundary in boundaries:
+            rival, solve = scipy_solver(boundary, shape[1:-1]), poisson.solve
+            calls = {
+                "SciPy": lambda rival=rival, array=array: [rival(array)],
+                "ours": own().timed(partial(solve, boundary=boundary), array, False, xla=False),
+            }
             check_agreement(calls)
-            literal, *peers, own = median_times(calls, seconds=0.06).values()
-            ratios = [f"{min(peers) / own:.1f}", f"{literal / own:.1f}"]
-            print_row([name, label(shape), literal, *peers, own, *ratios])
+            theirs, own_time = median_times(calls).values()
+            cells += [theirs, own_time, f"{theirs / own_time:.1f}"]
+        print_row([label(shape), *cells])
 
 
 def auto() -> None:
-    print_header("boundary", "input to GID", *METHODS, "auto takes", "÷ the better")
+    print_header("boundary", "input to GID", "fft", "matrix", "auto", "auto ÷ the better")
     for boundary, shape in AUTO_CASES:
-        calls = {m: ours(GID(mix=None, boundary=boundary, method=m), noise(shape)) for m in METHODS}
+        layers = {m: GID(mix=None, boundary=boundary, method=m) for m in ("fft", "matrix", "auto")}
+        calls = {method: ours(layer, noise(shape)) for method, layer in layers.items()}
         check_agreement(calls)
-        times = median_times(calls, seconds=0.06)
-        axes = [make_axis(n, boundary, padding=4) for n in shape[1:-1]]
-        chosen = METHODS[takes_matrix(axes, shape[-1] // len(axes), portable=False)]
-        ratio = times[chosen] / min(times.values())
-        print_row([boundary, label(shape), *times.values(), chosen, f"{ratio:.2f}"])
+        *methods, chosen = median_times(calls, seconds=0.06).values()
+        print_row([boundary, label(shape), *methods, chosen, f"{chosen / min(methods):.2f}"])
 
 
 def interfaces() -> None:
-    print_header("input to GID", "graph", "size unknown", "`jit_compile=True`", "eager")
+    """PyTorch has only eager calls, which the other parts time."""
+    for_tensorflow = ["size unknown", "`jit_compile=True`"] if backend.TENSORFLOW else []
+    print_header("input to `GID()`", "traced", *for_tensorflow, "eager", "eager ÷ traced")
     for shape in [(50, 14, 14, 64), (16, 64, 64, 32), (1, 512, 512, 8)]:
-        layer, array = GID(mix=None), noise(shape)
-        calls = {
-            "graph": ours(layer, array),
-            "unknown": ours(layer, array, shape=(None, None, None, shape[-1])),
-            "xla": ours(layer, array, xla=True),
-            "eager": partial(eagerly, ours(layer, array)),
-        }
+        layer, array = GID(), noise(shape)
+        layer.build(shape)
+        calls = {"traced": ours(layer, array)}
+        if for_tensorflow:
+            calls["unknown"] = ours(layer, array, shape=(None, None, None, shape[-1]))
+            calls["xla"] = ours(layer, array, xla=True)
+        calls["eager"] = ours(layer, array, eager=True)
         check_agreement(calls)
-        print_row([label(shape), *median_times(calls).values()])
-
-
-def eagerly(call: Any) -> Any:
-    tf.config.run_functions_eagerly(True)
-    result = call()
-    tf.config.run_functions_eagerly(False)
-    return result
+        times = median_times(calls)
+        print_row([label(shape), *times.values(), f"{times['eager'] / times['traced']:.1f}"])
 
 
 def fit() -> None:
-    steps = 50
+    steps = 10
     images, labels = noise((50 * steps, 28, 28, 1)), np.arange(50 * steps) % 10
     variants = {
         "no GID": False,
@@ -140,7 +155,7 @@ def fit() -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(1e-4), loss)
         calls[name] = partial(model.fit, images, labels, batch_size=50, verbose=0)
-    times = median_times(calls)
+    times = median_times(calls, rounds=9)
     print_header("`inception` with", "`fit` step", "÷ no GID")
     for name, milliseconds in times.items():
         print_row([name, milliseconds / steps, f"{milliseconds / times['no GID']:.2f}"])
@@ -173,6 +188,8 @@ def memory() -> None:
 PARTS = {
     "training": partial(against_rivals, True),
     "inference": partial(against_rivals, False),
+    "large": partial(against_rivals, True, LARGE_CASES),
+    "scipy": against_scipy,
     "auto": auto,
     "interfaces": interfaces,
     "fit": fit,

@@ -77,13 +77,17 @@ def to_complex(real: Tensor, imag: Tensor) -> Tensor:
     return (jax.lax if JAX else xp).complex(real, imag)
 
 
-def parts(z: Tensor) -> tuple[Tensor, Tensor]:
-    return (xp.math.real(z), xp.math.imag(z)) if TENSORFLOW else (z.real, z.imag)
+def real(z: Tensor) -> Tensor:
+    return xp.math.real(z) if TENSORFLOW else z.real
+
+
+def imaginary(z: Tensor) -> Tensor:
+    return xp.math.imag(z) if TENSORFLOW else z.imag
 
 
 def scale(z: Tensor, factor: Tensor) -> Tensor:
     """Multiply complex numbers by real ones."""
-    return to_complex(*(part * factor for part in parts(z))) if TENSORFLOW else z * factor
+    return to_complex(real(z) * factor, imaginary(z) * factor) if TENSORFLOW else z * factor
 
 
 def cast_memory(x: Tensor) -> Tensor:

@@ -4,10 +4,11 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 from keras_fbr import backend
 from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import Axis
+from keras_fbr.poisson.axes import Axis, Dirichlet, Neumann
 from keras_fbr.poisson.context import Context
 
 # Up to here, a TensorFlow graph outside training holds a form for runtimes that have no FFT.
@@ -23,35 +24,52 @@ ONE_PASS_SIDE = 768
 AUTO_MATRIX_SIDE = 1280
 MAX_MATRIX_SIDE = 4096
 
-# Nanoseconds a point and axis, fitted to times on a CPU. Only their ratios matter.
-MATRIX_COST = 2.2
-PRODUCT_COST = 0.0135  # For each point of the axis.
-FFT_COST = 2.0
-FACTOR_COST = 0.028  # For each unit of the largest prime factor of the transform's length...
-BLUESTEIN_COST = 2.5  # ...until the FFT changes to Bluestein's algorithm.
-USUAL_FACTOR_COST = 0.5  # For a length that is not known yet.
+
+class Costs(NamedTuple):
+    """The time for each point and axis, fitted to one kind of device. Only ratios matter."""
+
+    matrix: float
+    # A product costs this much more for each point of the axis.
+    product: float
+    fft: float
+    # Turning a ring's spectrum into cosines.
+    cosines: float
+    # An FFT costs this much more for each unit of the largest prime factor of its length...
+    factor: float
+    # ...until it changes to Bluestein's algorithm.
+    bluestein: float
 
 
-def takes_matrix(axes: Sequence[Axis], channels: int, context: Context) -> Tensor:
+CPU = Costs(matrix=1.6, product=0.02, fft=2.3, cosines=0.9, factor=0.035, bluestein=3.5)
+GPU = Costs(matrix=1.0, product=0.012, fft=2.0, cosines=0.9, factor=0.02, bluestein=3.5)
+# The largest prime factor that is assumed of a length that is not known yet.
+USUAL_FACTOR = 17
+
+
+def takes_matrix(axes: Sequence[Axis], context: Context) -> Tensor:
     """Return a bool, or a tensor of one if a size is unknown until run time."""
     known = all(axis.known for axis in axes)
-    portable = context.exportable or context.xla_on_cpu
-    if known and portable and max(axis.size for axis in axes) <= PORTABLE_SIDE:
+    # XLA's FFT for the CPU must run in pieces, which is slower than products up to that side too.
+    prefers_matrix = context.exportable or context.xla_on_cpu
+    if known and prefers_matrix and max(axis.size for axis in axes) <= PORTABLE_SIDE:
         return True
     if not known and backend.JAX:
         return True  # JAX cannot export an FFT of unknown length.
+    costs = CPU if context.on_cpu else GPU
     sizes = [axis.as_float(axis.size) for axis in axes]
-    matrix = math.prod(sizes) * sum(MATRIX_COST + PRODUCT_COST * size for size in sizes)
-    factor_costs = _factor_costs(axes, channels) if known else [USUAL_FACTOR_COST] * len(axes)
-    points = math.prod(axis.as_float(axis.period) for axis in axes)
-    fft = points * sum(FFT_COST + cost for cost in factor_costs)
+    matrix = math.prod(sizes) * sum(costs.matrix + costs.product * size for size in sizes)
+    points = math.prod(axis.as_float(axis.grid_size) for axis in axes)
+    fft = points * sum(_fft_cost(axis, costs) for axis in axes)
     return reduce(operator.and_, [size <= AUTO_MATRIX_SIDE for size in sizes], matrix < fft)
 
 
-def _factor_costs(axes: Sequence[Axis], channels: int) -> list[float]:
-    *columns, row = (axis.period for axis in axes)
-    factors = map(_largest_prime_factor, [*columns, row * channels])
-    return [min(FACTOR_COST * factor, BLUESTEIN_COST) for factor in factors]
+def _fft_cost(axis: Axis, costs: Costs) -> float:
+    length = axis.size if isinstance(axis, Neumann) else axis.period
+    factor = _largest_prime_factor(length) if axis.known else USUAL_FACTOR
+    cost = costs.fft + min(costs.factor * factor, costs.bluestein)
+    if isinstance(axis, Dirichlet):
+        return 2 * cost
+    return cost + costs.cosines if isinstance(axis, Neumann) else cost
 
 
 def _largest_prime_factor(number: int) -> int:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from keras_fbr import backend
-from keras_fbr.backend import Tensor, TensorFunction
+from keras_fbr.backend import Tensor
 
 
 class Context(NamedTuple):
@@ -39,13 +39,15 @@ class Context(NamedTuple):
         return not self.in_xla and not self.exportable
 
     @property
+    def compiles_passes(self) -> bool:
+        """Whether XLA for the CPU runs the steps between transforms, wherever the graph goes."""
+        is_graph = self.in_xla or backend.in_tensorflow_graph()
+        return self.on_cpu and is_graph and not self.exportable
+
+    @property
     def compiles_products(self) -> bool:
         """On a CPU without oneDNN, XLA's small products take half the time of TensorFlow's.
 
-        They round differently, and an eager call should give the same bits before and after tracing.
+        They round differently, and an eager call must give the same bits once it is traced.
         """
         return self.on_cpu and not self.in_xla and not self.eager
-
-    def fuse(self, function: TensorFunction, x: Tensor) -> Tensor:
-        """On a GPU, XLA finds the best passes itself, or else the user has turned it off."""
-        return backend.fuse(function, x) if self.on_cpu else function(x)

@@ -19,6 +19,8 @@ class Grid:
     margin: int = 0
     # Index, on every axis, of the point where potentials are zero (Algorithm B).
     corner: int | None = None
+    # Whether XLA for the CPU will compile the steps.
+    is_compiled: bool = False
 
     @property
     def rank(self) -> int:
@@ -52,7 +54,7 @@ class Grid:
             steps = self.crop(x, axis, 1, -1) - self.crop(x)
         elif self.wraps[axis - 1]:
             # LiteRT has slices, and no roll.
-            steps = xp.concat([self.crop(x, axis, 1, 0), _along(x, axis, 0, 1)], axis) - x
+            steps = xp.concat([self.crop(x, axis, 1, 0), _along(x, axis, 0, 1)], axis=axis) - x
         else:
             steps = self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
         return self._over_spacing(steps, axis)
@@ -79,7 +81,13 @@ def _along(x: Tensor, axis: int, start: int, stop: int | None) -> Tensor:
 
 def read_gradient(grid: Grid, potential: Tensor) -> Tensor:
     """Forward differences in blocks: along width, then height, then depth."""
-    return xp.concat([grid.difference(potential, a) for a in reversed(grid.axes)], -1)
+    blocks = [grid.difference(potential, axis) for axis in reversed(grid.axes)]
+    if not grid.is_compiled:
+        return xp.concat(blocks, axis=-1)
+    # XLA vectorizes this sum, and not a concatenation along the last axis.
+    count, spatial = potential.shape[-1], [(0, 0)] * grid.rank
+    widths = [[*spatial, (i * count, (grid.rank - 1 - i) * count)] for i in range(grid.rank)]
+    return arrays.padded_sum([(1, x, w) for x, w in zip(blocks, widths, strict=True)])
 
 
 def write_gradient(grid: Grid, field: Tensor) -> Tensor:

@@ -3,17 +3,18 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from keras_fbr import arrays, backend
 from keras_fbr.arrays import xp
-from keras_fbr.backend import Tensor
+from keras_fbr.backend import Tensor, TensorFunction
 from keras_fbr.poisson.axes import Axis
 from keras_fbr.poisson.context import Context
 from keras_fbr.poisson.green import Green
 from keras_fbr.poisson.products import Products
+from keras_fbr.poisson.steps import Alone
 
 # Line inverses save one product, and must be read whole on each call. They pay up to this many
 # entries for each channel that shares them. Counting at most 10 channels caps them at 10 MB.
@@ -53,13 +54,14 @@ class MatrixMethod:
         self.order = [*range(1, rank), *([rank, 0, rank + 1] if by_lines else [0, rank + 1, rank])]
         self.original_order = np.argsort(self.order).tolist()
 
-    def arrange(self, x: Tensor) -> Tensor:
-        return arrays.transpose(x, self.order)
+    def steps(self, screening: Tensor) -> list[TensorFunction]:
+        return [
+            partial(arrays.transpose, order=self.order),
+            Alone(partial(self._invert, screening)),
+            partial(arrays.transpose, order=self.original_order),
+        ]
 
-    def restore(self, x: Tensor) -> Tensor:
-        return arrays.transpose(x, self.original_order)
-
-    def invert(self, x: Tensor, screening: Tensor) -> Tensor:
+    def _invert(self, screening: Tensor, x: Tensor) -> Tensor:
         leading = list(enumerate(self.bases[: len(self.modes) - 1]))
         hints = self.known and self.context.compiles_products
         with backend.xla_hint() if hints else contextlib.nullcontext():

@@ -56,7 +56,7 @@ class Operator(NamedTuple):
         if self.source is IMAGE_AND_GRADIENT:
             return x[..., : y.shape[-1]] + y
         if self.target is IMAGE_AND_GRADIENT:
-            return xp.concat([x, y], -1)
+            return xp.concat([x, y], axis=-1)
         return y
 
 

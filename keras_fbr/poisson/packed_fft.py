@@ -11,10 +11,11 @@ from functools import partial
 
 from keras_fbr import arrays
 from keras_fbr.arrays import xp
-from keras_fbr.backend import Tensor
+from keras_fbr.backend import Tensor, TensorFunction
 from keras_fbr.poisson.axes import Axis
 from keras_fbr.poisson.context import Context
 from keras_fbr.poisson.green import Green
+from keras_fbr.poisson.steps import Alone
 from keras_fbr.poisson.transforms import by_axis
 
 
@@ -30,18 +31,18 @@ class PackedFFT:
         pairs = zip(axes, self.lengths, strict=True)
         self.spectrum = green.on_device([a.eigenvalues(a.count(n)) for a, n in pairs], dtype)
 
-    def arrange(self, x: Tensor) -> Tensor:
-        return x
-
-    restore = arrange
-
-    def invert(self, x: Tensor, screening: None) -> Tensor:
-        fuse, casts = self.context.fuse, self.context.may_cast_memory
+    def steps(self, screening: None) -> list[TensorFunction]:
+        casts = self.context.may_cast_memory
         fft = partial(by_axis, in_pieces=True) if self.context.xla_on_cpu else arrays.fft
-        pairs = xp.reshape(x, (-1, *self.lengths, 2))
-        z = fft("fft", arrays.cast_memory(pairs) if casts else fuse(_pack, pairs), self.lengths)
-        z = fft("ifft", fuse(lambda z: arrays.scale(z, self.spectrum(screening)), z), self.lengths)
-        return xp.reshape(arrays.cast_memory(z) if casts else fuse(_unpack, z), self.shape)
+        return [
+            Alone(lambda x: xp.reshape(x, (-1, *self.lengths, 2))),
+            Alone(arrays.cast_memory) if casts else _pack,
+            Alone(partial(fft, "fft", lengths=self.lengths)),
+            lambda z: arrays.scale(z, self.spectrum(screening)),
+            Alone(partial(fft, "ifft", lengths=self.lengths)),
+            Alone(arrays.cast_memory) if casts else _unpack,
+            Alone(lambda pairs: xp.reshape(pairs, self.shape)),
+        ]
 
 
 def _pack(pairs: Tensor) -> Tensor:
@@ -49,4 +50,4 @@ def _pack(pairs: Tensor) -> Tensor:
 
 
 def _unpack(z: Tensor) -> Tensor:
-    return xp.stack(arrays.parts(z), -1)
+    return xp.stack([arrays.real(z), arrays.imaginary(z)], -1)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from keras import ops
 
-from keras_fbr import arrays, backend
+from keras_fbr import arrays
 from keras_fbr.backend import Tensor
+from keras_fbr.poisson import steps
 from keras_fbr.poisson.axes import Axis, Padded
 from keras_fbr.poisson.choice import (
     ONE_PASS_SIDE,
@@ -52,15 +54,16 @@ class Equation(NamedTuple):
     def solves(self, x: Tensor) -> int:
         return x.shape[-1] // self.operator.source.block_count(len(x.shape) - 2)
 
-    def grid(self, x: Tensor, margin: int, corner: int) -> Grid:
-        return self.domain.grid(len(x.shape) - 2, margin, corner if self.has_corner else None)
+    def grid(self, x: Tensor, context: Context, margin: int, corner: int) -> Grid:
+        grid = self.domain.grid(len(x.shape) - 2, margin, corner if self.has_corner else None)
+        return replace(grid, is_compiled=context.compiles_passes)
 
 
 @kept_on_reuse
 def make_plan(equation: Equation, method: str, context: Context, *, like: Tensor) -> Plan:
     matrix = method == "matrix"
     if method == "auto" and not context.tf32:
-        matrix = takes_matrix(equation.axes(like), equation.solves(like), context)
+        matrix = takes_matrix(equation.axes(like), context)
     if isinstance(matrix, bool):
         return (by_matrix if matrix else by_fft)(equation, context, like)
     return lambda x, screening: ops.cond(
@@ -76,16 +79,9 @@ def by_fft(equation: Equation, context: Context, like: Tensor) -> Plan:
     packs = screening is not None and solves % 2 == 0 and all(isinstance(a, Padded) for a in axes)
     method = (PackedFFT if packs else RealFFT)(axes, solves, equation.green, dtype, context)
 
-    def invert(x: Tensor, screening: Tensor) -> Tensor:
-        if screening is not None:
-            return method.invert(x, screening)
-        # Higher derivatives could pass neither a cast of memory nor the loop over pieces.
-        forward, backward = (partial(f, screening=None) for f in (method.invert, invert))
-        return backend.with_gradient(forward, backward, x)
-
     # The grid is the whole ring, on which the corner lies `zeros` points before the end.
-    grid = equation.grid(like, margin=2 * domain.zeros, corner=-domain.zeros)
-    plan = partial(_apply, operator, grid, context, method.arrange, invert, method.restore)
+    grid = equation.grid(like, context, margin=2 * domain.zeros, corner=-domain.zeros)
+    plan = partial(_apply, operator, grid, context, method)
     is_projection = operator == PROJECT and screening == 0
     if not (is_projection and domain.has("neumann") and longest_side(like) > ONE_PASS_SIDE):
         return plan
@@ -109,13 +105,13 @@ def by_matrix(
         domain.zeros: equation.has_corner and POTENTIAL in operator,
     }
     outside = tuple(offset for offset, used in reaches.items() if used and domain.zeros)
-    grid = equation.grid(like, margin=len(outside), corner=-1 if outside else 0)
+    grid = equation.grid(like, context, margin=len(outside), corner=-1 if outside else 0)
     if in_spectrum:
         return lambda x, screening: apply_in_spectrum(
             operator, grid, axes, outside, green, products(x), x, screening
         )
     method = MatrixMethod(axes, outside, equation.solves(like), green, context, products(like))
-    return partial(_apply, operator, grid, context, method.arrange, method.invert, method.restore)
+    return partial(_apply, operator, grid, context, method)
 
 
 def longest_side(x: Tensor, unknown: float = math.inf) -> float:
@@ -126,15 +122,13 @@ def _apply(
     operator: Operator,
     grid: Grid,
     context: Context,
-    arrange: backend.TensorFunction,
-    invert: Plan,
-    restore: backend.TensorFunction,
+    method: MatrixMethod | PackedFFT | RealFFT,
     x: Tensor,
     screening: Tensor,
 ) -> Tensor:
-    source = context.fuse(lambda x: arrange(operator.source.write(grid, x)), x)
-
     def read(u: Tensor) -> Tensor:
-        return operator.with_image(operator.target.read(grid, restore(u)), x)
+        return operator.with_image(operator.target.read(grid, u), x)
 
-    return context.fuse(read, invert(source, screening))
+    write = partial(operator.source.write, grid)
+    # On a GPU, XLA finds the best passes itself, or else the user has turned it off.
+    return steps.run([write, *method.steps(screening), read], x, fuses=context.on_cpu)

@@ -1,97 +1,110 @@
-"""The FFT method for any boundary: one real transform for each channel of each example."""
+"""The FFT method for any boundary: real transforms of each channel of each example.
 
+Dirichlet axes go through a sine transform one at a time. The others are rings, and go through one
+FFT together. In between, an array is `(batch, channels, *Dirichlet axes, *rings)`.
+"""
+
+import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-from keras import ops
 
 from keras_fbr import arrays, backend
 from keras_fbr.arrays import xp
-from keras_fbr.backend import Tensor
-from keras_fbr.poisson.axes import Axis
+from keras_fbr.backend import Tensor, TensorFunction
+from keras_fbr.poisson.axes import Axis, Dirichlet, Neumann, Padded
 from keras_fbr.poisson.context import Context
+from keras_fbr.poisson.cosines import Cosines
 from keras_fbr.poisson.green import Green
-from keras_fbr.poisson.rings import Folded, Mirrored, Pinned, make_rings
+from keras_fbr.poisson.steps import Alone
 from keras_fbr.poisson.transforms import by_axis
 
 
 class RealFFT:
-    """Inverts minus the Laplacian by equation 4. A spectrum is `(batch, channels, *modes)`."""
+    """Inverts minus the Laplacian on a grid of `channels` channels, by equation 4."""
 
     def __init__(
         self, axes: Sequence[Axis], channels: int, green: Green, dtype: str, context: Context
     ) -> None:
-        self.channels = channels
-        self.rings, self.dtype, self.context = make_rings(axes), dtype, context
-        self.order = [0, len(axes) + 1, *(ring.place for ring in self.rings)]
-        self.lengths = [ring.length for ring in self.rings]
+        # The last ring is real, and can hold cosines only if all the rings before it do.
+        kinds = [Neumann, Padded, Dirichlet]
+        places = sorted(range(len(axes)), key=lambda i: kinds.index(type(axes[i])))
+        axes = [axes[i] for i in places]
+        self.order = [0, len(axes) + 1, *(i + 1 for i in places)]
+        self.original_order = np.argsort(self.order).tolist()
+        self.shape = (-1, channels, *(axis.grid_size for axis in axes))
+        self.sines = [axis for axis in axes if isinstance(axis, Dirichlet)]
+        rings = axes[: len(axes) - len(self.sines)]
+        self.lengths = [axis.grid_size for axis in rings]
+        modes = [a.count(n) for a, n in zip(rings, self.lengths[:-1], strict=False)]
+        modes += [axis.count(axis.grid_size // 2 + 1) for axis in rings[-1:]]
+        self.cosines = [
+            Cosines(axis, modes[i], len(rings) - 1 - i, dtype)
+            for i, axis in enumerate(rings)
+            if isinstance(axis, Neumann)
+        ]
+        # Without rings, the axis that was transformed last stays last.
+        sines = self.sines if rings else [*self.sines[1:], self.sines[0]]
+        eigenvalues = [axis.eigenvalues(axis.count(axis.size) + 1) for axis in sines]
+        eigenvalues += [axis.eigenvalues(k) for axis, k in zip(rings, modes, strict=True)]
+        self.spectra = [green.on_device(eigenvalues, dtype)]
+        if rings and isinstance(last := rings[-1], Neumann):
+            opposite = last.eigenvalues(last.as_float(last.size) - modes[-1])
+            self.spectra.append(green.on_device([*eigenvalues[:-1], opposite], dtype))
         # TensorFlow has no gradient for a real transform of three axes, and a screening needs one.
-        has_gradient = green.screening is not None or len(axes) < 3 or not backend.TENSORFLOW
+        lacks_gradient = green.screening is None and len(rings) == 3 and backend.TENSORFLOW
         stepwise = partial(by_axis, in_pieces=context.xla_on_cpu)
-        self.fft = arrays.fft if has_gradient and not context.xla_on_cpu else stepwise
-        if any(isinstance(ring, Mirrored) for ring in self.rings):
-            green = green._replace(drops_mean=True)
-        counts = [*self.lengths[:-1], self.lengths[-1] // 2 + 1]
-        self.modes = [ring.axis.count(n) for ring, n in zip(self.rings, counts, strict=True)]
-        *values, last = (r.axis.eigenvalues(k) for r, k in zip(self.rings, self.modes, strict=True))
-        self.spectrum = green.on_device([*values, last], dtype)
-        axis = self.rings[-1].axis
-        opposite = axis.eigenvalues(axis.as_float(self.lengths[-1]) - self.modes[-1])
-        self.opposite_spectrum = green.on_device([*values, opposite], dtype)
-        self.turn = backend.kept(self._turn)
+        self.fft = stepwise if lacks_gradient or context.xla_on_cpu else arrays.fft
 
-    def arrange(self, x: Tensor) -> Tensor:
-        for ring in self.rings:
-            x = ring.enter(x)
-        return arrays.transpose(x, self.order)
+    def steps(self, screening: Tensor) -> list[TensorFunction]:
+        there: list[TensorFunction] = []
+        back: list[TensorFunction] = []
+        for axis in self.sines:
+            there = [*self._sine_transform(axis), partial(_move, -1, 2), *there]
+            back += [partial(_move, 2, -1), *self._sine_transform(axis)]
+        if self.lengths:
+            middle = self._around_rings(partial(self._filter, screening))
+        else:
+            there, middle, back = there[:-1], [lambda x: x * self.spectra[0](screening)], back[1:]
+        start = partial(arrays.transpose, order=self.order)
+        return [start, *there, *middle, *back, self._restore]
 
-    def restore(self, x: Tensor) -> Tensor:
-        x = arrays.transpose(x, np.argsort(self.order).tolist())
-        for ring in self.rings:
-            x = ring.leave(x)
-        return x
+    def _sine_transform(self, axis: Axis) -> list[TensorFunction]:
+        """Twice this is the identity times a quarter of the axis's period."""
+        widths = [*[(0, 0)] * (len(self.shape) - 2), (1, axis.size + 1)]
+        return [
+            partial(arrays.pad, widths=widths),
+            Alone(partial(self.fft, "rfft", lengths=[axis.period])),
+            lambda z: arrays.imaginary(z)[..., 1:-1],
+        ]
 
-    def invert(self, x: Tensor, screening: Tensor) -> Tensor:
-        z = self.fft("rfft", x, self.lengths)
-        z = self.context.fuse(partial(self._in_cosines, 0, screening), z)
-        # At unknown sizes, TensorFlow would forget the number of channels.
-        return xp.reshape(self.fft("irfft", z, self.lengths), (-1, self.channels, *self.lengths))
+    def _around_rings(self, in_spectrum: TensorFunction) -> list[TensorFunction]:
+        return [
+            *(partial(axis.reorder, "fold") for axis in self.cosines),
+            Alone(partial(self.fft, "rfft", lengths=self.lengths)),
+            *(axis.from_ring for axis in self.cosines),
+            in_spectrum,
+            *(axis.to_ring for axis in reversed(self.cosines)),
+            Alone(partial(self.fft, "irfft", lengths=self.lengths)),
+            *(partial(axis.reorder, "unfold") for axis in self.cosines),
+        ]
 
-    def _in_cosines(self, index: int, screening: Tensor, z: Tensor) -> Tensor:
-        """Filter `z`, after turning the folded axes from `index` on into cosine transforms."""
-        ring = self.rings[index]
-        if not isinstance(ring, Folded):
-            return self._filter(z, self.spectrum(screening))
-        if ring is self.rings[-1]:
-            # The real part holds the cosine of mode k, and the imaginary part that of n − k.
-            real, imag = arrays.parts(z * self.turn(index, -1))
-            real, imag = real * self.spectrum(screening), imag * self.opposite_spectrum(screening)
-            return arrays.to_complex(real, imag) * self.turn(index, 1)
+    def _filter(self, screening: Tensor, z: Tensor) -> Tensor:
+        own, *opposite = (spectrum(screening) for spectrum in self.spectra)
+        if not opposite:
+            return arrays.scale(z, own)
+        return arrays.to_complex(arrays.real(z) * own, arrays.imaginary(z) * opposite[0])
 
-        def opposite(z: Tensor) -> Tensor:
-            return arrays.take(z, ring.indices("opposite"), 2 + index)
+    def _restore(self, x: Tensor) -> Tensor:
+        if self.sines:
+            quarters = math.prod(axis.as_float(axis.period) / 4 for axis in self.sines)
+            x = x / (quarters if isinstance(quarters, float) else arrays.cast(quarters, x.dtype))
+        # At unknown sizes, TensorFlow's transforms forget the number of channels.
+        return arrays.transpose(xp.reshape(x, self.shape), self.original_order)
 
-        cosines = z * self.turn(index, -1, 0.5) + opposite(z) * self.turn(index, 1, 0.5)
-        cosines = self._in_cosines(index + 1, screening, cosines)
-        return cosines * self.turn(index, 1) + opposite(cosines) * self.turn(index, 1, -1j, 1)
 
-    def _turn(self, index: int, sign: int, factor: complex = 1, first_mode: int = 0) -> Tensor:
-        """`factor` times the turn of each mode over half a pixel, and zero below `first_mode`."""
-        axis, modes = self.rings[index].axis, self.modes[index]
-        phase = sign * axis.angles(modes) / 2 + float(np.angle(factor))
-        waves = (abs(factor) * f(phase) for f in (axis.xp.cos, axis.xp.sin))
-        real, imag = (
-            ops.convert_to_tensor(axis.xp.where(modes < first_mode, 0 * x, x), self.dtype)
-            for x in waves
-        )
-        return xp.reshape(arrays.to_complex(real, imag), (-1, *[1] * (len(self.rings) - 1 - index)))
-
-    def _filter(self, z: Tensor, spectrum: Tensor) -> Tensor:
-        pinned = [i - len(self.rings) for i, r in enumerate(self.rings) if isinstance(r, Pinned)]
-        if not pinned:
-            return arrays.scale(z, spectrum)
-        # A source at the first point adds the same to all modes. Their sum is the potential there.
-        total = partial(ops.sum, axis=pinned[0], keepdims=True)
-        weights = spectrum / total(spectrum)
-        return arrays.to_complex(*((x - total(x * weights)) * spectrum for x in arrays.parts(z)))
+def _move(source: int, target: int, x: Tensor) -> Tensor:
+    order = list(range(len(x.shape)))
+    order.insert(target % len(x.shape), order.pop(source))
+    return arrays.transpose(x, order)

@@ -73,9 +73,15 @@ def _solve(solver: Solver, context: Context, *, inputs: tuple[Tensor, ...]) -> T
         forward = partial(_in_forms, solver, context)
     if solver.screening is None:  # It needs a gradient too.
         return forward(*inputs)
-    # The operator is linear, so its backward pass is its adjoint and stores nothing.
+    return backend.with_gradient(forward, partial(_adjoint, solver, context), *inputs)
+
+
+def _adjoint(solver: Solver, context: Context, x: Tensor) -> Tensor:
+    """The operator is linear, so its backward pass is its adjoint and stores nothing."""
     adjoint = solver._replace(operator=solver.operator.adjoint)
-    return backend.with_gradient(forward, partial(_run, adjoint, context), *inputs)
+    return backend.with_gradient(
+        partial(_run, adjoint, context), partial(_adjoint, adjoint, context), x
+    )
 
 
 def _run(solver: Solver, context: Context, x: Tensor, screening: Tensor = None) -> Tensor:
