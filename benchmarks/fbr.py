@@ -1,17 +1,27 @@
-"""The speed and memory of FBR on TensorFlow. Run as `python -m benchmarks.fbr`."""
+"""The speed and memory of FBR, on the backend that `KERAS_BACKEND` names.
 
-import argparse
-import functools
-import multiprocessing
+python -m benchmarks.fbr [PART ...]
+"""
+
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from benchmarks.timing import label, linux_megabytes, median_times, print_header, print_row
-from keras_fbr import FBR
+from benchmarks.frameworks import own, to_numpy
+from benchmarks.timing import (
+    in_new_process,
+    label,
+    linux_megabytes,
+    median_times,
+    print_header,
+    print_row,
+    run_parts,
+)
+from keras_fbr import FBR, backend, regularize
 from keras_fbr.models import baseline_cnn, resnet50
 
 # A kernel's shape, and the number of random filters or None for the default bank.
@@ -29,117 +39,144 @@ MEMORY_CASES = [
     ((3, 3, 2048, 2048), 256),
     ((3, 3, 2048, 2048), 4096),
 ]
-# The factory, the side of an image and the batch size.
-STEP_CASES = {"baseline_cnn": (baseline_cnn, 32, 128), "resnet50": (resnet50, 224, 32)}
 
 
-def broadcast(kernel: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
-    slices = tf.transpose(tf.reshape(kernel, (filters.shape[1], -1)))
-    distances = tf.reduce_sum(tf.square(slices[:, None] - filters), axis=2)
-    return tf.reduce_sum(tf.reduce_min(distances, axis=1))
+def broadcast(kernel: Any, filters: Any) -> Any:
+    slices = ops.transpose(ops.reshape(kernel, (filters.shape[1], -1)))
+    return ops.sum(ops.min(ops.sum(ops.square(slices[:, None] - filters), axis=2), axis=1))
 
 
-def product_and_min(kernel: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
-    slices = tf.reshape(kernel, (filters.shape[1], -1))
-    scores = tf.matmul(slices, -2 * filters.T, transpose_a=True) + np.square(filters).sum(axis=1)
-    return tf.reduce_sum(tf.reduce_min(scores, axis=1)) + tf.reduce_sum(tf.square(slices))
+def scores(slices: Any, filters: Any) -> Any:
+    product = own().matmul(slices, ops.transpose(-2 * filters))
+    return product + ops.sum(ops.square(filters), axis=1)
 
 
-def product_and_argmin(kernel: tf.Tensor, filters: np.ndarray) -> tf.Tensor:
-    slices = tf.transpose(tf.reshape(kernel, (filters.shape[1], -1)))
-    scores = tf.stop_gradient(slices) @ (-2 * filters.T) + np.square(filters).sum(axis=1)
-    return tf.reduce_sum(tf.square(slices - tf.gather(filters, tf.argmin(scores, axis=1))))
+def product_and_min(kernel: Any, filters: Any) -> Any:
+    slices = ops.transpose(ops.reshape(kernel, (filters.shape[1], -1)))
+    return ops.sum(ops.min(scores(slices, filters), axis=1)) + ops.sum(ops.square(slices))
+
+
+def product_and_argmin(kernel: Any, filters: Any) -> Any:
+    slices = ops.transpose(ops.reshape(kernel, (filters.shape[1], -1)))
+    indices = ops.argmin(scores(ops.stop_gradient(slices), filters), axis=1)
+    return ops.sum(ops.square(slices - ops.take(filters, indices, axis=0)))
 
 
 PEERS = {"broadcast": broadcast, "min": product_and_min, "argmin": product_and_argmin}
 
 
-def make_case(shape: tuple[int, ...], count: int | None, **options: float | str) -> tuple:
+def make_case(shape: tuple[int, ...], count: int | None, **options: Any) -> tuple[np.ndarray, FBR]:
     generator = np.random.default_rng(0)
-    kernel = tf.Variable(generator.standard_normal(shape, "float32") / 20)
+    kernel = generator.standard_normal(shape, "float32") / 20
     bank = "gabor+lm" if count is None else generator.normal(size=(count, *shape[:-2])) / 20
     return kernel, FBR(1.0, bank=bank, **options)
 
 
-def value_and_gradient(penalty: Callable, kernel: tf.Variable, xla: bool = False) -> Callable:
-    """Return a call that runs as a part of a training step does: traced, and by default no XLA."""
-
-    def step() -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.GradientTape() as tape:
-            value = penalty(kernel)
-        return value, tape.gradient(value, kernel)
-
-    return tf.function(step, jit_compile=xla, autograph=False).get_concrete_function()
-
-
 def assert_agree(ours: Callable, peer: Callable) -> None:
-    (value, gradient), (peer_value, peer_gradient) = ours(), peer()
+    (value, slope), (peer_value, peer_slope) = (map(to_numpy, call()) for call in (ours, peer))
     np.testing.assert_allclose(peer_value, value, rtol=1e-3)
     # Rounding may settle a near tie either way.
-    assert np.isclose(peer_gradient, gradient, atol=1e-5).mean() > 0.999
+    assert np.isclose(peer_slope / peer_value, slope / value, atol=1e-5).mean() > 0.999
 
 
 def time_penalty() -> None:
-    peers = [name + suffix for name in PEERS for suffix in ("", ", XLA")]
-    print_header("kernel", "filters", "FBR, ms", "scaled, ms", *peers)
-    for shape, count in PENALTY_CASES:
-        kernel, fbr = make_case(shape, count)
-        filters = fbr.filters(shape).reshape(-1, np.prod(shape[:-2])).astype("float32")
-        rivals = {"FBR": value_and_gradient(fbr, kernel)}
-        for name in peers:
-            penalty = functools.partial(PEERS[name.removesuffix(", XLA")], filters=filters)
-            rivals[name] = value_and_gradient(penalty, kernel, xla=name.endswith("XLA"))
-            assert_agree(rivals["FBR"], rivals[name])
-        rivals["scaled"] = value_and_gradient(make_case(shape, count, match="scaled")[1], kernel)
-        times = median_times(rivals, rounds=6, seconds=0.05)
-        ratios = [f"{times[name] / times['FBR']:.1f}×" for name in peers]
-        print_row([label(shape), len(filters), times["FBR"], times["scaled"], *ratios])
+    """Value and gradient. On TensorFlow, all rivals run without XLA and then all with it."""
+    print_header("kernel", "filters", "XLA", "FBR, ms", *PEERS)
+    for xla in (False, True) if backend.TENSORFLOW else (backend.JAX,):
+        for shape, count in PENALTY_CASES:
+            kernel, fbr = make_case(shape, count)
+            rows = fbr.filters(shape).reshape(-1, np.prod(shape[:-2])).astype("float32")
+            rivals = {"FBR": own().timed(fbr, kernel, backward=True, xla=xla)}
+            for name, peer in PEERS.items():
+                penalty = partial(peer, filters=ops.convert_to_tensor(rows))
+                rivals[name] = own().timed(penalty, kernel, backward=True, xla=xla)
+                assert_agree(rivals["FBR"], rivals[name])
+            times = median_times(rivals, rounds=6, seconds=0.05)
+            ratios = [f"{times[name] / times['FBR']:.1f}×" for name in PEERS]
+            print_row([label(shape), len(rows), "on" if xla else "off", times["FBR"], *ratios])
 
 
-def time_step(name: str, rounds: int) -> None:
-    factory, side, batch_size = STEP_CASES[name]
+def volume_net(shape: tuple[int, ...], classes: int, regularizer: Any) -> keras.Model:
+    """A patch embedding for volumes, whose kernel has 4,096 pixels."""
+    patches = keras.layers.Conv3D(32, 16, strides=16, kernel_regularizer=regularizer)
+    head = [keras.layers.GlobalAveragePooling3D(), keras.layers.Dense(classes)]
+    return keras.Sequential([keras.Input(shape), patches, *head])
+
+
+# The factory, the shape of a batch, and how many turns each rival takes.
+STEP_CASES = {
+    "baseline_cnn": (baseline_cnn, (128, 32, 32, 3), 20),
+    "resnet50": (resnet50, (16, 128, 128, 3), 8),
+    "volume_net": (volume_net, (4, 64, 64, 64, 1), 20),
+}
+PENALTIES = {
+    "L2": lambda: keras.regularizers.L2(1e-4),
+    "`FBR()`": FBR,
+    "with orthogonality": lambda: FBR(orthogonality=1e-2),
+    "`regularize`": lambda: None,
+}
+
+
+def training_step(name: str, arm: str) -> Callable[[], Any]:
+    factory, shape, _ = STEP_CASES[name]
     generator = np.random.default_rng(0)
-    images = generator.random((batch_size, side, side, 3), "float32")
-    labels = generator.integers(10, size=batch_size)
-    rivals = {}
-    for arm, regularizer in {"L2": keras.regularizers.L2(1e-4), "FBR": FBR(1e-4, 1e-2)}.items():
-        model = factory(images.shape[1:], 10, regularizer)
-        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        # This is the function that `fit` calls for each batch.
-        rivals[arm] = functools.partial(model.train_on_batch, images, labels)
-    times = median_times(rivals, rounds)
-    print_header("model", "batch", "L2, ms", "FBR with orthogonality, ms", "longer by")
-    print_row([name, batch_size, *times.values(), f"{times['FBR'] / times['L2'] - 1:.1%}"])
+    images, labels = generator.random(shape, "float32"), generator.integers(10, size=shape[0])
+    model = factory(shape[1:], 10, PENALTIES[arm]())
+    if arm == "`regularize`":
+        regularize(model, verbose=False)
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    # This is the function that `fit` calls for each batch.
+    return partial(model.train_on_batch, images, labels)
+
+
+def time_steps() -> None:
+    print_header("model", "batch", "L2, ms", *(f"{arm} ÷ L2" for arm in list(PENALTIES)[1:]))
+    for name in ("baseline_cnn", "resnet50"):
+        _, shape, rounds = STEP_CASES[name]
+        steps = {arm: training_step(name, arm) for arm in PENALTIES}
+        l2, *others = median_times(steps, rounds).values()
+        print_row([name, label(shape), l2, *(f"{time / l2:.2f}" for time in others)])
+
+
+def peak_after_steps(arm: str) -> float:
+    step = training_step("volume_net", arm)
+    for _ in range(5):
+        step()
+    return linux_megabytes("VmHWM")
+
+
+def time_volumes() -> None:
+    arms = ("L2", "`regularize`")
+    times = median_times({arm: training_step("volume_net", arm) for arm in arms}, rounds=20)
+    print_header("a 16×16×16 kernel with", "step, ms", "peak of the process, MB")
+    for arm in arms:
+        print_row([arm, times[arm], in_new_process(peak_after_steps, arm)])
 
 
 def extra_megabytes(shape: tuple[int, ...], count: int) -> float:
-    """How far one value and gradient raise the peak resident memory of a fresh process."""
-    # Load the compiler and the thread pools first.
+    """How far one value and gradient raise the peak resident memory."""
+    # Load the thread pools first.
     small_kernel, small_fbr = make_case((3, 3, 2, 2), 2, orthogonality=1.0)
-    value_and_gradient(small_fbr, small_kernel)()
+    own().timed(small_fbr, small_kernel, backward=True, xla=False)()
     kernel, fbr = make_case(shape, count, orthogonality=1.0)
     before = linux_megabytes("VmRSS")
-    value_and_gradient(fbr, kernel)()
+    own().timed(fbr, kernel, backward=True, xla=False)()
     return linux_megabytes("VmHWM") - before
 
 
 def measure_memory() -> None:
     print_header("kernel", "filters", "kernel, MB", "extra with both terms, MB")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for shape, count in MEMORY_CASES:
-            extra = pool.submit(extra_megabytes, shape, count).result()
-            print_row([label(shape), count, float(4 * np.prod(shape) / 1e6), extra])
+    for shape, count in MEMORY_CASES:
+        extra = in_new_process(extra_megabytes, shape, count)
+        print_row([label(shape), count, float(4 * np.prod(shape) / 1e6), extra])
 
+
+PARTS = {
+    "penalty": time_penalty,
+    "steps": time_steps,
+    "volumes": time_volumes,
+    "memory": measure_memory,
+}
 
 if __name__ == "__main__":
-    parts = {
-        "penalty": time_penalty,
-        "baseline_cnn": lambda: time_step("baseline_cnn", rounds=40),
-        "resnet50": lambda: time_step("resnet50", rounds=8),
-        "memory": measure_memory,
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    for part in parser.parse_args().only:
-        parts[part]()
+    run_parts(PARTS, __doc__)

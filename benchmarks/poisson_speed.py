@@ -6,11 +6,8 @@ With no argument it runs every part. Ours runs on Keras's backend, which `KERAS_
 rivals run on each of TensorFlow, JAX and PyTorch that is installed, and on a GPU if there is one.
 """
 
-import argparse
-import multiprocessing
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -20,7 +17,15 @@ import numpy as np
 import keras_fbr
 from benchmarks.frameworks import installed, own, to_numpy
 from benchmarks.poisson_peers import rivals, scipy_solver
-from benchmarks.timing import label, linux_megabytes, median_times, print_header, print_row
+from benchmarks.timing import (
+    in_new_process,
+    label,
+    linux_megabytes,
+    median_times,
+    print_header,
+    print_row,
+    run_parts,
+)
 from keras_fbr import GID, backend, poisson
 
 # Each layer has its default settings, and so its mix.
@@ -180,8 +185,7 @@ def memory() -> None:
         "input to `GID()`", "input, MB", "build and first step", "later steps", "peak growth, MB"
     )
     for shape in [(1, 1024, 1024, 4), (1, 4096, 4096, 4), (1, 256, 256, 256, 3)]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            figures = process.submit(measure_memory, shape).result()
+        figures = in_new_process(measure_memory, shape)
         print_row([label(shape), float(np.prod(shape)) * 4 / 1e6, *figures])
 
 
@@ -197,9 +201,4 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
-    parts = [PARTS[name] for name in parser.parse_args().parts]
-    print("Times are medians in milliseconds.")
-    for part in parts:
-        part()
+    run_parts(PARTS, __doc__)

@@ -1,9 +1,13 @@
 """The measures and the table that every benchmark uses."""
 
+import argparse
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 
 def median_times(
@@ -23,6 +27,20 @@ def median_times(
                 call()
                 samples[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(times) for name, times in samples.items()}
+
+
+def run_parts(parts: Mapping[str, Callable[[], None]], description: str) -> None:
+    """Run the parts that the command line names, or all of them."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", choices=list(parts))
+    for name in parser.parse_args().parts or parts:
+        parts[name]()
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A process's peak memory never falls, so each measure of it needs its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def linux_megabytes(field: str) -> float:

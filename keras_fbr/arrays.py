@@ -32,6 +32,15 @@ def cast(x: Tensor, dtype: object) -> Tensor:
     return xp.cast(x, dtype) if TENSORFLOW else x.astype(dtype) if JAX else x.to(dtype)
 
 
+def as_dtype(x: Tensor, name: str) -> Tensor:
+    """`keras.ops.cast`, and quicker where there is nothing to do."""
+    return x if x.dtype == getattr(xp, name) else keras.ops.cast(x, name)
+
+
+def identity(size: int, like: Tensor) -> Tensor:
+    return xp.eye(size, dtype=like.dtype, **({"device": like.device} if TORCH else {}))
+
+
 def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
     return x.permute(order) if TORCH else xp.transpose(x, order)
 
@@ -40,6 +49,18 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     if TENSORFLOW:
         return xp.gather(x, indices, axis=axis)
     return xp.take(x, indices, axis, mode="clip") if JAX else x.index_select(axis, indices)
+
+
+def detach(x: Tensor) -> Tensor:
+    return x.detach() if TORCH else keras.ops.stop_gradient(x)
+
+
+def total(x: Tensor, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
+    return (xp.reduce_sum if TENSORFLOW else xp.sum)(x, axis, keepdims=keepdims)
+
+
+def sum_of_squares(x: Tensor) -> Tensor:
+    return total(xp.square(x))
 
 
 def pad(x: Tensor, widths: Widths) -> Tensor:
@@ -52,15 +73,15 @@ def pad(x: Tensor, widths: Widths) -> Tensor:
 def padded_sum(terms: Sequence[tuple[int, Tensor, Widths]]) -> Tensor:
     """The sum of `sign * pad(x, widths)` over the terms, of which the first has the sign +1."""
     (_, x, widths), *others = terms
-    total = pad(x, widths)
+    result = pad(x, widths)
     if not TORCH or xp.compiler.is_compiling():
         # TensorFlow would rewrite a chain of additions, and so split a fused pass.
-        return reduce(operator.sub, (pad(-x if s > 0 else x, w) for s, x, w in others), total)
+        return reduce(operator.sub, (pad(-x if s > 0 else x, w) for s, x, w in others), result)
     for sign, x, widths in others:  # PyTorch fuses nothing, so this spares it the padded copies.
-        total[(slice(None), *(slice(start, -stop or None) for start, stop in widths))].add_(
+        result[(slice(None), *(slice(start, -stop or None) for start, stop in widths))].add_(
             x, alpha=sign
         )
-    return total
+    return result
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -20,13 +20,6 @@ Tensor = Any
 TensorFunction = Callable[[Tensor], Tensor]
 
 
-def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Return `function` compiled with XLA, where the backend has it."""
-    if TENSORFLOW:
-        return tf.function(function, jit_compile=True, autograph=False)
-    return jax.jit(function) if JAX else function
-
-
 def traced(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Return `function` as one graph, also when it is called eagerly."""
     if TENSORFLOW:

@@ -149,7 +149,7 @@ class PenaltyLogger(keras.callbacks.Callback):
             self._weights = [
                 weight for weight in self.model.trainable_weights if weight.regularizer is not None
             ]
-            self._total = backend.compiled(_total([weight.regularizer for weight in self._weights]))
+            self._total = backend.traced(_total([weight.regularizer for weight in self._weights]))
         if not self._weights:
             return 0.0
         values = [widened(weight) for weight in self._weights]

@@ -132,7 +132,7 @@ def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
     for term in given:
         if isinstance(term, FBR):
             try:
-                term.bank.filters(kernel.size)
+                term.bank.factors(kernel.size)
             except ValueError as error:
                 return str(error).rstrip(".")
     return None

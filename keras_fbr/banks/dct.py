@@ -20,9 +20,10 @@ def dct(size: Size) -> np.ndarray:
     (27, 3, 3, 3)
     """
     sides = check_size(size)
-    return functools.reduce(np.kron, map(_cosines, sides)).reshape(-1, *sides)
+    return functools.reduce(np.kron, map(cosines, sides)).reshape(-1, *sides)
 
 
-def _cosines(length: int) -> np.ndarray:
+def cosines(length: int) -> np.ndarray:
+    """The basis along one axis, in rows."""
     rows = np.cos(np.pi * np.outer(np.arange(length), np.arange(length) + 0.5) / length)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)

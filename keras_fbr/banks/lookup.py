@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_fbr.banks.dct import dct
+from keras_fbr.banks.dct import cosines, dct
 from keras_fbr.banks.gabor import gabor
 from keras_fbr.banks.gaussian import gaussian
 from keras_fbr.banks.leung_malik import leung_malik
@@ -21,11 +21,17 @@ PAPERS_BANK = "gabor+lm"
 VARIANCE_FLOOR = 0.05
 # An axis's length is its variance to this power. At 0.5 kernels would have the bank's covariance.
 POWER = 0.3
+# Past this many pixels, products along each axis take less time than one with all the filters.
+DENSE_PIXELS = 128
 
 
 def auto(size: tuple[int, ...]) -> np.ndarray:
     """Smooth oriented filters where a kernel has room for them, and a full basis elsewhere."""
-    return gaussian(size) if len(size) == 2 and min(size) >= 3 else dct(size)
+    return gaussian(size) if _has_room(size) else dct(size)
+
+
+def _has_room(size: tuple[int, ...]) -> bool:
+    return len(size) == 2 and min(size) >= 3
 
 
 FAMILIES: dict[str, Any] = {
@@ -58,6 +64,14 @@ class Bank:
         self.source: str | np.ndarray = (
             source.source if isinstance(source, Bank) else _checked(source)
         )
+        array = self.source
+        self._key = array if isinstance(array, str) else (array.shape, array.tobytes())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bank) and self._key == other._key
 
     @property
     def name(self) -> str | None:
@@ -77,6 +91,14 @@ class Bank:
             )
         return self.source
 
+    def factors(self, size: tuple[int, ...]) -> list[np.ndarray]:
+        """Return matrices whose Kronecker product has the filters as its rows."""
+        is_dct = self.name == "dct" or (self.name == "auto" and not _has_room(size))
+        if is_dct and math.prod(size) > DENSE_PIXELS:
+            return [cosines(side) for side in size]
+        filters = self.filters(size)
+        return [filters.reshape(len(filters), -1)]
+
     def directions(self, size: Size) -> np.ndarray:
         """Return the filters that are not zero, as rows of unit norm."""
         filters = self.filters(size)
@@ -90,12 +112,12 @@ class Bank:
 
         An axis is longer the more the filters vary along it. The mean square length is 1.
         """
-        rows, cosines = self.directions(size), Bank("dct").directions(size)
-        pixels = len(cosines)
+        rows, waves = self.directions(size), Bank("dct").directions(size)
+        pixels = len(waves)
         covariance = rows.T @ rows * pixels / len(rows) + VARIANCE_FLOOR * np.eye(pixels)
         # Equal variances leave their axes open. This settles them toward the cosines.
         variances, axes = np.linalg.eigh(
-            covariance - cosines.T * np.linspace(0, 1e-6, pixels) @ cosines
+            covariance - waves.T * np.linspace(0, 1e-6, pixels) @ waves
         )
         lengths = variances[::-1] ** POWER
         return axes[:, ::-1] * lengths / np.sqrt(np.mean(lengths**2))

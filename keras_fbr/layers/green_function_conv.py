@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_fbr import arrays
 from keras_fbr.arguments import check_strength
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
@@ -103,7 +104,7 @@ class GreenFunctionConv(keras.Layer):
         maps.split_shape("inputs", inputs.shape, self.data_format)
         x = maps.to_solver(inputs, self.data_format, self.compute_dtype)
         y = self._transform(x, bool(training))
-        return maps.from_solver(ops.cast(y, self._output_dtype), self.data_format)
+        return maps.from_solver(arrays.as_dtype(y, self._output_dtype), self.data_format)
 
     def _build_channels(self, rank: int, channels: int) -> int:
         """Check the channels, create weights for them, and return the number of solves."""

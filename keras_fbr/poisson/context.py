@@ -39,6 +39,11 @@ class Context(NamedTuple):
         return not self.in_xla and not self.exportable
 
     @property
+    def fuses(self) -> bool:
+        """On a GPU, XLA finds the best passes itself, or else it has been turned off."""
+        return self.on_cpu and not backend.TORCH
+
+    @property
     def compiles_passes(self) -> bool:
         """Whether XLA for the CPU runs the steps between transforms, wherever the graph goes."""
         is_graph = self.in_xla or backend.in_tensorflow_graph()

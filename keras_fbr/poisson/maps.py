@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_fbr import arrays
 from keras_fbr.arguments import check_choice
 from keras_fbr.backend import Tensor
 
@@ -69,7 +70,7 @@ def to_solver(x: Tensor, data_format: str, dtype: str) -> Tensor:
     if "complex" in ops.dtype(x):
         raise ValueError(f"Maps must be real: make each part a channel. Received: {ops.dtype(x)}")
     # The conversion caps float64 where Keras's 64-bit mode is off, as every later op would.
-    x = ops.convert_to_tensor(ops.cast(x, "float64" if dtype == "float64" else "float32"))
+    x = ops.convert_to_tensor(arrays.as_dtype(x, "float64" if dtype == "float64" else "float32"))
     rank = len(x.shape)
     return ops.transpose(x, [0, *range(2, rank), 1]) if data_format == "channels_first" else x
 

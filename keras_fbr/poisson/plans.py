@@ -130,5 +130,4 @@ def _apply(
         return operator.with_image(operator.target.read(grid, u), x)
 
     write = partial(operator.source.write, grid)
-    # On a GPU, XLA finds the best passes itself, or else the user has turned it off.
-    return steps.run([write, *method.steps(screening), read], x, fuses=context.on_cpu)
+    return steps.run([write, *method.steps(screening), read], x, context.fuses)

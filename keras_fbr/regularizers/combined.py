@@ -30,8 +30,8 @@ class Combined(keras.regularizers.Regularizer):
 
     def __call__(self, x: Any) -> Any:
         dtype = keras.config.floatx()
-        penalties = (ops.cast(ops.sum(part(x)), dtype) for part in self.regularizers)
-        return sum(penalties, ops.zeros((), dtype))
+        penalties = [ops.cast(ops.sum(part(x)), dtype) for part in self.regularizers]
+        return sum(penalties[1:], penalties[0]) if penalties else ops.zeros((), dtype)
 
     def get_config(self) -> dict[str, Any]:
         parts = [keras.regularizers.serialize(part) for part in self.regularizers]

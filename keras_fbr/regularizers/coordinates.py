@@ -5,6 +5,7 @@ import keras
 from keras import ops
 
 from keras_fbr import arrays
+from keras_fbr.arrays import xp
 from keras_fbr.backend import Tensor
 from keras_fbr.regularizers.combined import Combined
 
@@ -34,14 +35,13 @@ class Coordinates(Combined):
 
     def _apply(self, product: Callable[[Tensor, Tensor], Tensor], x: Any) -> Tensor:
         x, basis = self._tensor(x), self.basis.value
-        return ops.reshape(product(basis, ops.reshape(x, (basis.shape[0], -1))), x.shape)
+        return xp.reshape(product(basis, xp.reshape(x, (basis.shape[0], -1))), x.shape)
 
     def __call__(self, x: Any) -> Any:
         x = self._tensor(x)
-        decay = ops.cast(self.strength.value * ops.sum(ops.square(x)), keras.config.floatx())
+        decay = self.strength.value * arrays.sum_of_squares(x)
+        decay = arrays.as_dtype(decay, keras.config.floatx())
         return decay + super().__call__(self.kernel(x)) if self.regularizers else decay
 
     def _tensor(self, x: Any) -> Tensor:
-        """Each call of `keras.ops` shows in PyTorch's eager step, so this makes few."""
-        x = x.value if isinstance(x, keras.Variable) else x
-        return x if x.dtype == self.basis.value.dtype else ops.cast(x, self.basis.dtype)
+        return arrays.as_dtype(x.value if isinstance(x, keras.Variable) else x, self.basis.dtype)

@@ -6,11 +6,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_fbr import backend
+from keras_fbr import arrays, backend
 from keras_fbr.arguments import check_choice
 from keras_fbr.banks import lookup
 from keras_fbr.banks.lookup import PAPERS_BANK, Bank, BankLike
-from keras_fbr.regularizers.nearest import distance, nearest
+from keras_fbr.regularizers.nearest import distance, make_search
 from keras_fbr.regularizers.orthogonality import Axes, check_output_axis, orthogonality_error
 from keras_fbr.regularizers.strength import Strength, widened
 
@@ -96,24 +96,33 @@ class FBR(keras.regularizers.Regularizer):
         if self.attached and len(x.shape) == 2:
             # `enable_lora` hands this to both its factors, and only one has spatial patterns.
             return keras.ops.zeros((), keras.config.floatx())
-        squares = distance(x, self.filters(x.shape), self.match != "exact")
+        x = widened(x)
+        squares = distance(self.bank, self._exact_amplitude(x.shape), inputs=(x,))
         if self.match == "relative":
-            squares /= keras.ops.sum(keras.ops.square(widened(x))) + SMALLEST_SQUARED_NORM
+            squares = squares / (arrays.sum_of_squares(x) + SMALLEST_SQUARED_NORM)
         penalty = self.strengths["strength"].times(squares)
         if self.strengths["orthogonality"].is_off:
             return penalty
-        error = orthogonality_error(widened(x), "frobenius", self.output_axis)
+        error = orthogonality_error(x, "frobenius", self.output_axis)
         return penalty + self.strengths["orthogonality"].times(error)
 
     def filters(self, shape: Sequence[int]) -> np.ndarray:
         """Return the bank for a kernel of this shape, with its amplitude: `(count, *size)`."""
-        filters = self.bank.filters(lookup.kernel_size(shape))
-        default = lookup.glorot_norm(shape) if self.bank.name else 1
-        return filters * (self.amplitude or default)
+        return self._amplitude(shape) * self.bank.filters(tuple(shape)[:-2])
 
     def nearest(self, kernel: Any) -> tuple[Any, Any]:
         """Return each slice's filter index, `(in, out)`, and the kernel that it is pulled to."""
-        return nearest(kernel, self.filters(kernel.shape), self.match != "exact")
+        x = widened(kernel)
+        indices, found = make_search(self.bank, self._exact_amplitude(x.shape), like=x)(x)
+        return keras.ops.cast(keras.ops.reshape(indices, x.shape[-2:]), "int32"), found
+
+    def _amplitude(self, shape: Sequence[int]) -> float:
+        lookup.kernel_size(shape)  # Refuses a kernel that has no spatial pattern.
+        return self.amplitude or (lookup.glorot_norm(shape) if self.bank.name else 1.0)
+
+    def _exact_amplitude(self, shape: Sequence[int]) -> float | None:
+        amplitude = self._amplitude(shape)
+        return amplitude if self.match == "exact" else None
 
     def __repr__(self) -> str:
         return (

@@ -1,88 +1,101 @@
 """Equations 8 and 9: each slice's nearest filter, and its distance from that filter.
 
-Slices are the columns of the kernel reshaped to `(pixels, -1)`. Filters are float64 rows.
+Slices are the columns of the kernel reshaped to `(pixels, -1)`.
 """
 
-import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from keras import ops
 
 from keras_fbr import arrays, backend
+from keras_fbr.arrays import xp
 from keras_fbr.backend import Tensor
-from keras_fbr.banks.lookup import unit_norm
-from keras_fbr.regularizers.strength import widened
+from keras_fbr.banks.lookup import Bank, unit_norm
+from keras_fbr.reuse import compiled_on_reuse, kept_on_reuse
 
 # Slices are scored a block at a time, which bounds memory and keeps the scores in the cache.
-SCORES_PER_BLOCK = 2**22
+SCORES_PER_BLOCK, SCORES_PER_GPU_BLOCK = 2**22, 2**26
 # Makes any real difference between two scores larger than any index.
 GAP_WEIGHT = 1e30
 
 
-def distance(kernel: Tensor, filters: np.ndarray, scaled: bool) -> Tensor:
+@compiled_on_reuse
+def distance(bank: Bank, amplitude: float | None, *, inputs: tuple[Tensor]) -> Tensor:
     """Return the sum of the slices' squared distances from their nearest filters."""
-    return _compiled(_distance, tuple(kernel.shape), filters.tobytes(), scaled)(widened(kernel))
-
-
-def nearest(kernel: Tensor, filters: np.ndarray, scaled: bool) -> tuple[Tensor, Tensor]:
-    """Return each slice's filter index, `(in, out)`, and the kernel made of those filters."""
-    return _compiled(_nearest, tuple(kernel.shape), filters.tobytes(), scaled)(widened(kernel))
-
-
-@functools.lru_cache(maxsize=256)
-def _compiled(function: Callable, shape: tuple[int, ...], filters: bytes, scaled: bool) -> Callable:
-    """Compile for one bank: XLA's search is twice as fast when the filters are constants."""
-    rows = np.frombuffer(filters, "float64").reshape(-1, math.prod(shape[:-2]))
-    rows = unit_norm(rows) if scaled else rows
-    # TensorFlow would take closures of one code for one function, and warn that it retraces.
-    return backend.compiled(functools.partial(function, rows, scaled))
-
-
-def _distance(rows: np.ndarray, scaled: bool, kernel: Tensor) -> Tensor:
+    (kernel,) = inputs
     # Unlike the scores, the difference itself is exactly zero on a bank filter.
-    return ops.sum(ops.square(kernel - _nearest(rows, scaled, kernel)[1]))
+    return arrays.sum_of_squares(kernel - make_search(bank, amplitude, like=kernel)(kernel)[1])
 
 
-def _nearest(rows: np.ndarray, scaled: bool, kernel: Tensor) -> tuple[Tensor, Tensor]:
-    slices = ops.reshape(kernel, (rows.shape[1], -1))
-    indices = _search(rows, scaled, ops.stop_gradient(slices))
-    found = ops.take(ops.convert_to_tensor(rows.T.copy(), ops.dtype(kernel)), indices, axis=1)
-    if scaled:
+class Search:
+    """Finds filters for kernels `like` one. Without an `amplitude`, any multiple of one will do."""
+
+    def __init__(self, bank: Bank, amplitude: float | None, *, like: Tensor) -> None:
+        self.scaled = amplitude is None
+        first, *others = bank.factors(tuple(like.shape[:-2]))
+        first = unit_norm(first) if amplitude is None else amplitude * first
+        self.factors = [
+            ops.convert_to_tensor(x.T.copy(), ops.dtype(like)) for x in (first, *others)
+        ]
+        self.count = math.prod(len(rows) for rows in (first, *others))
+        self.offsets = None
+        if not self.scaled and not bank.name:  # The filters of a named bank have equal norms.
+            self.offsets = ops.convert_to_tensor(np.square(first).sum(1) / 2, ops.dtype(like))
+
+    def __call__(self, kernel: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each slice's filter index, and the kernel made of those filters."""
         # The best multiple is a minimum, so its own change adds nothing to the gradient.
-        found = ops.stop_gradient(found * ops.sum(found * slices, axis=0))
-    return ops.reshape(indices, kernel.shape[-2:]), ops.reshape(found, kernel.shape)
+        slices = xp.reshape(arrays.detach(kernel), (math.prod(kernel.shape[:-2]), -1))
+        indices = self._search(slices)
+        found = self._filters(indices)
+        if self.scaled:
+            found = found * arrays.total(found * slices, 0)
+        return indices, xp.reshape(found, kernel.shape)
+
+    def _search(self, slices: Tensor) -> Tensor:
+        pixels, total = slices.shape
+        limit = SCORES_PER_BLOCK if backend.on_cpu(slices) else SCORES_PER_GPU_BLOCK
+        blocks = min(total, math.ceil(total * self.count / limit))
+        if blocks == 1:
+            return self._search_block(slices)
+        stacked = xp.reshape(arrays.pad(slices, [(0, -total % blocks)]), (pixels, blocks, -1))
+        indices = ops.map(self._search_block, arrays.transpose(stacked, (1, 0, 2)))
+        return xp.reshape(indices, (-1,))[:total]
+
+    def _search_block(self, scores: Tensor) -> Tensor:
+        """Equation 8: ‖s − f‖² is ‖s‖² − 2 (f·s − ‖f‖²/2), or ‖s‖² − (f·s)² if f is scaled."""
+        # Each factor takes its pixels from the front of the axes, and appends its filters.
+        for factor in self.factors:
+            columns = arrays.transpose(xp.reshape(scores, (factor.shape[0], -1)), (1, 0))
+            scores = arrays.matmul(columns, factor)
+        scores = xp.reshape(scores, (-1, self.count))
+        if self.offsets is not None:
+            scores = scores - self.offsets
+        return _first_largest(abs(scores) if self.scaled else scores)
+
+    def _filters(self, indices: Tensor) -> Tensor:
+        *leading, last = self.factors
+        found = arrays.take(last, indices % last.shape[1] if leading else indices, 1)
+        for later, factor in zip(self.factors[::-1], leading[::-1], strict=False):
+            indices = indices // later.shape[1]
+            part = arrays.take(factor, indices % factor.shape[1], 1)
+            found = xp.reshape(part[:, None] * found, (-1, indices.shape[0]))
+        return found
 
 
-def _search(rows: np.ndarray, scaled: bool, slices: Tensor) -> Tensor:
-    """Equation 8. ‖s − f‖² is ‖s‖² − 2 (f·s − ‖f‖²/2), or ‖s‖² − (f·s)² at f's best multiple."""
-    # Taken in float64, so that equal norms stay equal and ties stay ties.
-    offsets = np.zeros(len(rows)) if scaled else -np.square(rows).sum(axis=1) / 2
-    extended = ops.convert_to_tensor(np.column_stack([rows, offsets]), ops.dtype(slices))
-
-    def search_block(block: Tensor) -> Tensor:
-        scores = arrays.matmul(extended, block)
-        return _first_largest(ops.abs(scores) if scaled else scores)
-
-    total = slices.shape[1]
-    blocks = min(total, math.ceil(total * len(rows) / SCORES_PER_BLOCK))
-    # A row of ones meets the column of offsets, so that one product gives the scores.
-    padded = ops.pad(slices, [(0, 1), (0, -total % blocks)], constant_values=1)
-    if blocks == 1:
-        return search_block(padded)
-    stacked = ops.transpose(ops.reshape(padded, (padded.shape[0], blocks, -1)), (1, 0, 2))
-    return ops.reshape(ops.map(search_block, stacked), (-1,))[:total]
+make_search = kept_on_reuse(Search)
 
 
 def _first_largest(scores: Tensor) -> Tensor:
-    """`argmax` down each column, by two plain reductions: XLA vectorizes those, but not argmax."""
-    count = scores.shape[0]
-    positions = ops.convert_to_tensor(np.arange(count, dtype="float64")[:, None], ops.dtype(scores))
+    """`argmax` of each row. XLA for the CPU vectorizes two plain reductions, but not that."""
+    if not (backend.in_xla(scores) and backend.on_cpu(scores)):
+        return xp.argmax(scores, 1)
+    count = scores.shape[1]
     # Hide that they are constant: XLA for the CPU (TensorFlow 2.22) at times reads a constant
     # column of a fused reduction from a null pointer, when several programs start together.
-    positions = backend.barrier(positions)
-    gaps = ops.max(scores, axis=0) - scores
-    first = ops.min(gaps * GAP_WEIGHT + positions, axis=0)
+    positions = backend.barrier(ops.convert_to_tensor(np.arange(float(count)), ops.dtype(scores)))
+    gaps = ops.max(scores, axis=1, keepdims=True) - scores
+    first = ops.min(gaps * GAP_WEIGHT + positions, axis=1)
     # A NaN slice has no best filter. Any index will do, since its distance is NaN to all.
     return ops.clip(ops.cast(first, "int32"), 0, count - 1)

@@ -3,10 +3,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-from keras import ops
 
 from keras_fbr import arrays, backend
 from keras_fbr.arguments import check_choice
+from keras_fbr.arrays import xp
 from keras_fbr.regularizers.strength import Strength, widened
 
 Axes = int | Sequence[int]
@@ -73,18 +73,17 @@ def weight_matrix(kernel: Any, output_axis: Axes) -> Any:
             f"Received: a weight of shape {tuple(kernel.shape)}"
         )
     if output_axis == -2:
-        kernel = ops.swapaxes(kernel, -2, -1)
+        kernel = keras.ops.swapaxes(kernel, -2, -1)
     outputs = math.prod(kernel.shape[-2:]) if output_axis == (-2, -1) else kernel.shape[-1]
-    return ops.reshape(kernel, (-1, outputs))
+    return xp.reshape(kernel, (-1, outputs))
 
 
 def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
     """Equation 11 and its squared relatives, all from the smaller of the two Gram matrices."""
     matrix = weight_matrix(kernel, output_axis)
     rows, outputs = matrix.shape
-    tall = matrix if rows >= outputs else ops.transpose(matrix)
-    identity = ops.eye(min(rows, outputs), dtype=ops.dtype(matrix))
-    smaller = ops.sum(ops.square(_gram(tall) - identity))
+    tall = matrix if rows >= outputs else _transposed(matrix)
+    smaller = arrays.sum_of_squares(_gram(tall) - arrays.identity(min(rows, outputs), matrix))
     # The larger Gram matrix has the same eigenvalues, and a zero for each further row.
     if kind == "dso":
         return 2 * smaller + abs(rows - outputs)
@@ -92,14 +91,18 @@ def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
     if kind == "so":
         return squared
     # The root's slope is infinite at an orthogonal kernel. Zero is a subgradient there.
-    at_zero = ops.cast(ops.equal(squared, 0), ops.dtype(squared))
-    return ops.sqrt(squared + at_zero) * (1 - at_zero)
+    at_zero = arrays.cast(squared == 0, squared.dtype)
+    return xp.sqrt(squared + at_zero) * (1 - at_zero)
 
 
 def _gram(matrix: Any) -> Any:
     """`WᵀW`, whose backward pass takes one product where the automatic one takes two."""
     return backend.with_gradient(
-        lambda w: arrays.matmul(ops.transpose(w), w),
-        lambda gradient: arrays.matmul(matrix, gradient + ops.transpose(gradient)),
+        lambda w: arrays.matmul(_transposed(w), w),
+        lambda gradient: arrays.matmul(matrix, gradient + _transposed(gradient)),
         matrix,
     )
+
+
+def _transposed(matrix: Any) -> Any:
+    return arrays.transpose(matrix, (1, 0))

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_fbr import backend
+from keras_fbr import arrays, backend
 from keras_fbr.arguments import check_strength
+from keras_fbr.arrays import xp
 
 
 class Strength:
@@ -40,9 +41,10 @@ class Strength:
 
     def times(self, term: Any) -> Any:
         """Weigh a term. Keras can only sum losses that are all in `floatx()`."""
-        scheduled = self.scheduled if self._variable is None else self._variable
-        strength = scheduled if self.is_following else self.value
-        return ops.cast(term * ops.convert_to_tensor(strength, term.dtype), keras.config.floatx())
+        strength = self.scheduled if self.is_following else self.value
+        if self.is_following and self._variable is not None:
+            strength = ops.convert_to_tensor(self._variable, term.dtype)
+        return arrays.as_dtype(term * strength, keras.config.floatx())
 
 
 @contextlib.contextmanager
@@ -62,4 +64,4 @@ def following(strengths: Sequence[Strength], fit: object) -> Iterator[None]:
 def widened(kernel: Any) -> Any:
     """Return a kernel as a tensor of float32 or better: sums of squares overflow float16."""
     kernel = ops.convert_to_tensor(kernel)
-    return ops.cast(kernel, "float64" if ops.dtype(kernel) == "float64" else "float32")
+    return arrays.as_dtype(kernel, "float64" if kernel.dtype == xp.float64 else "float32")

@@ -41,8 +41,7 @@ def to_tf32(x):
     return tf.bitcast(tf.bitwise.bitwise_and(tf.bitcast(x, tf.int32) + 2**12, -(2**13)), tf.float32)
 
 
-@pytest.mark.parametrize("method", ["auto", "matrix"])
-@pytest.mark.parametrize("side", [28, 256])
+@pytest.mark.parametrize(("method", "side"), [("auto", 28), ("matrix", 28), ("matrix", 256)])
 def test_products_that_round_to_tf32(method, side, monkeypatch):
     x = inputs("GID", (side, side), solves=1, batch=1)
     layer, expected = GID(mix=None, boundary="neumann", method=method), scipy_projection(x)

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
+from keras_fbr import arrays
 from keras_fbr.arrays import xp
 from keras_fbr.backend import JAX, TENSORFLOW, Tensor
 
@@ -26,7 +27,7 @@ def along(axis: int, start: int | None, stop: Tensor) -> tuple[slice, ...]:
 
 def total(x: Tensor) -> Tensor:
     """The sum over each system's pixels, in a shape that broadcasts against `x`."""
-    return (xp.reduce_sum if TENSORFLOW else xp.sum)(x, _pixel_axes(x), keepdims=True)
+    return arrays.total(x, _pixel_axes(x), keepdims=True)
 
 
 def largest(x: Tensor) -> Tensor:
