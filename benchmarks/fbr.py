@@ -97,17 +97,17 @@ def time_penalty() -> None:
 
 
 def volume_net(shape: tuple[int, ...], classes: int, regularizer: Any) -> keras.Model:
-    """A patch embedding for volumes, whose kernel has 4,096 pixels."""
-    patches = keras.layers.Conv3D(32, 16, strides=16, kernel_regularizer=regularizer)
+    """Its kernel has 4,096 pixels, and it does little else."""
+    convolution = keras.layers.Conv3D(8, 16, kernel_regularizer=regularizer)
     head = [keras.layers.GlobalAveragePooling3D(), keras.layers.Dense(classes)]
-    return keras.Sequential([keras.Input(shape), patches, *head])
+    return keras.Sequential([keras.Input(shape), convolution, *head])
 
 
 # The factory, the shape of a batch, and how many turns each rival takes.
 STEP_CASES = {
     "baseline_cnn": (baseline_cnn, (128, 32, 32, 3), 20),
     "resnet50": (resnet50, (16, 128, 128, 3), 8),
-    "volume_net": (volume_net, (4, 64, 64, 64, 1), 20),
+    "volume_net": (volume_net, (2, 20, 20, 20, 2), 20),
 }
 PENALTIES = {
     "L2": lambda: keras.regularizers.L2(1e-4),
