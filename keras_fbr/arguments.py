@@ -1,7 +1,7 @@
 """Checks that give bad arguments one form of message."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 
 
@@ -24,6 +24,17 @@ def check_strength(name: str, value: float) -> float:
             f"`{name}` must be a finite number, zero or more. Received: {name}={value!r}"
         )
     return float(value)
+
+
+def check_positive(name: str, value: float) -> None:
+    if not isinstance(value, Real) or not 0 < value < math.inf:
+        raise ValueError(f"`{name}` must be positive and finite. Received: {name}={value!r}")
+
+
+def shape_fits(shape: Sequence[int | None], expected: Sequence[int | None]) -> bool:
+    """Whether `shape` is the expected one, in which `None` allows any size."""
+    sides = zip(shape, expected, strict=False)
+    return len(shape) == len(expected) and all(want in (None, got) for got, want in sides)
 
 
 def listing(items: Iterable[object], limit: int = 10) -> str:

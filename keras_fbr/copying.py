@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.arguments import shape_fits
 from keras_fbr.internals import all_layers, is_keras_own, lambda_output_shape
 
 Copy = Callable[[keras.Layer], keras.Layer]
@@ -27,7 +28,7 @@ def is_graph(layer: keras.Layer) -> bool:
 
 def input_like(x: keras.KerasTensor, shape: Any = None) -> keras.KerasTensor:
     shape = x.shape[1:] if shape is None else tuple(shape)
-    if any(own not in (None, new) for own, new in zip(x.shape[1:], shape, strict=True)):
+    if not shape_fits(shape, x.shape[1:]):
         raise ValueError(f"{shape} does not fit {x.shape}")
     return keras.Input(shape, x.shape[0], x.dtype, name=x.name)
 

@@ -86,6 +86,10 @@ class Kernel:
         return math.prod(self.size) > 1
 
     @property
+    def has_lora(self) -> bool:
+        return getattr(self.layer, "lora_enabled", False)
+
+    @property
     def coordinates(self) -> Coordinates | None:
         """If the kernel learns under a prior, what turns its variable into the real kernel."""
         regularizer = getattr(self.variable, "regularizer", None)

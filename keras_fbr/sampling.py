@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_fbr.arguments import shape_fits
 from keras_fbr.internals import all_layers
 
 MOST_IMAGES, MOST_VALUES = 256, 2**24
@@ -147,5 +148,4 @@ def _check(model: keras.Model, batch: Any) -> None:
 def _fits(shape: tuple[int, ...], expected: tuple[int | None, ...]) -> bool:
     if len(shape) == len(expected) - 1 and expected[-1] == 1:
         shape = (*shape, 1)  # Keras adds a last axis of one channel itself.
-    sides = zip(shape[1:], expected[1:], strict=False)
-    return len(shape) == len(expected) and all(want in (None, got) for got, want in sides)
+    return shape_fits(shape, (None, *expected[1:]))

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from keras_fbr.arguments import shape_fits
 from keras_fbr.internals import all_layers
 from keras_fbr.kernels import Kernel
 from keras_fbr.watching import watching
@@ -34,9 +35,7 @@ def check_images(model: keras.Layer, images: Any) -> np.ndarray:
     expected = getattr(model, "input_shape", images.shape)
     if not isinstance(expected, tuple):
         raise ValueError(f"`images` needs a model with one input. '{model.name}' takes {expected}.")
-    sides = zip(expected[1:], images.shape[1:], strict=False)
-    fits = len(expected) == images.ndim and all(want in (None, got) for want, got in sides)
-    if not fits or images.size == 0:
+    if not shape_fits(images.shape, (None, *expected[1:])) or images.size == 0:
         raise ValueError(
             f"`images` must be one or more inputs of shape {expected[1:]}. "
             f"Received: an array of shape {images.shape}"

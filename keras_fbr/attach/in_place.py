@@ -139,10 +139,9 @@ def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
 
 
 def _refuse_broken_promises(kernels: list[Kernel], allow_unsaved: bool) -> None:
-    lora = [kernel.name for kernel in kernels if getattr(kernel.layer, "lora_enabled", False)]
-    if lora:
+    if lora := [kernel.name for kernel in kernels if kernel.has_lora]:
         raise ValueError(
-            f"LoRA is enabled on {', '.join(lora)}. It trains two factors, not the kernel, so a "
+            f"LoRA is enabled on {listing(lora)}. It trains two factors, not the kernel, so a "
             "penalty on the kernel would do nothing. Leave these layers out with `layers`."
         )
     lost = [

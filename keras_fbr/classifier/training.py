@@ -81,8 +81,7 @@ def train(
     check_choice("flips", flips, ["auto", *FLIPS])
     check_integer("seed", seed, minimum=0)
     check_integer("epochs", 1 if epochs is None else epochs, minimum=1)
-    if keras.config.image_data_format() != "channels_last":
-        raise ValueError('`train` needs Keras\'s image data format to be "channels_last".')
+    training.check_channels_last("train")
     store = Store(output_path("train", data, out))
     loaded = load_data(data, image_size=image_size, split=as_given, scratch=store.scratch)
     everything = loaded.train_and_validation

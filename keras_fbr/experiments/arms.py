@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, Protocol
 import keras
 
 import keras_fbr
-from keras_fbr.arguments import check_choice
+from keras_fbr.arguments import check_choice, check_positive
 from keras_fbr.attach.selection import lost_on_saving
 from keras_fbr.kernels import find_kernels
 
@@ -62,10 +61,8 @@ class Arm:
                 "`name` must be lower-case letters, digits and _+.-, starting with a letter. "
                 f"Received: name={self.name!r}"
             )
-        if self.strength is not None and not 0 < self.strength < math.inf:
-            raise ValueError(
-                f"`strength` must be positive or None. Received: strength={self.strength}"
-            )
+        if self.strength is not None:
+            check_positive("strength", self.strength)
 
 
 def _written(name: str, code: str, strength: float | None = None, gid: bool = False) -> Arm:

@@ -12,6 +12,7 @@ import numpy as np
 from keras_fbr.data.loading import Data, Pixels
 from keras_fbr.experiments.arms import Arm
 from keras_fbr.freshness import initializer_slots
+from keras_fbr.runs.training import check_channels_last
 
 ModelFunction = Callable[..., keras.Model]
 
@@ -58,8 +59,7 @@ def new_model(function: ModelFunction, data: Data, seed: int, /, **options: Any)
 
 def check_function(function: ModelFunction, data: Data) -> None:
     """Refuse a model function that would silently spoil the comparison."""
-    if keras.config.image_data_format() != "channels_last":
-        raise ValueError('`compare` needs Keras\'s image data format to be "channels_last".')
+    check_channels_last("compare")
     model, second = new_model(function, data, 0), new_model(function, data, 0)
     if {id(weight) for weight in model.trainable_weights} & set(map(id, second.weights)):
         raise ValueError(

@@ -1,13 +1,12 @@
 """The two plain CNNs of the FBR paper (Ayyoubzadeh and Wu, arXiv:1907.11110)."""
 
 from collections.abc import Sequence
-from numbers import Real
 
 import keras
 from keras import layers
 from keras.regularizers import Regularizer
 
-from keras_fbr.arguments import check_integer
+from keras_fbr.arguments import check_integer, check_positive
 from keras_fbr.backend import Tensor
 from keras_fbr.models.checks import channel_axis, image_input
 
@@ -46,8 +45,7 @@ def baseline_cnn(
     (None, 10)
     """
     check_integer("first_kernel_size", first_kernel_size, minimum=1)
-    if not isinstance(width, Real) or not 0 < width < float("inf"):
-        raise ValueError(f"`width` must be a positive number. Received: width={width!r}")
+    check_positive("width", width)
     if small_kernels and first_kernel_size != 7:
         raise ValueError(
             "`small_kernels` makes every kernel 3×3, so leave `first_kernel_size` out. "

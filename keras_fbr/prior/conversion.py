@@ -1,7 +1,6 @@
 """`with_prior`: a copy of a model whose kernels learn in a bank's coordinates."""
 
 import collections
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,7 +8,7 @@ import numpy as np
 
 from keras_fbr.arguments import check_strength
 from keras_fbr.banks.lookup import Bank, BankLike
-from keras_fbr.copying import Copier, check_built, is_graph
+from keras_fbr.copying import Copier, Copy, check_built, is_graph
 from keras_fbr.internals import all_layers, is_keras_own
 from keras_fbr.kernels import Kernel, find_kernels
 from keras_fbr.prior.fitting import fit_bases
@@ -102,13 +101,13 @@ def _wrapped_copy(model: keras.Model, bank: Bank, batch: Any) -> keras.Model:
     holders = {
         id(layer)
         for kernel in find_kernels(model)
-        if id(kernel.variable) in trainable or getattr(kernel.layer, "lora_enabled", False)
+        if id(kernel.variable) in trainable or kernel.has_lora
         for path in kernel.paths
         for layer in path
         if not is_graph(layer) and not any(isinstance(x, Prior) for x in all_layers(layer))
     }
 
-    def wrap(layer: keras.Layer, copy: Callable[[keras.Layer], keras.Layer]) -> keras.Layer:
+    def wrap(layer: keras.Layer, copy: Copy) -> keras.Layer:
         return Prior(copy(layer), bank=bank) if id(layer) in holders else copy(layer)
 
     copier = Copier(wrap)

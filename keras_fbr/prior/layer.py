@@ -66,7 +66,7 @@ class Prior(keras.Layer):
             raise ValueError(
                 f"`layer` must be or hold a convolution. Received: {type(self.layer).__name__}"
             )
-        if lora := [k.name for k in kernels if getattr(k.layer, "lora_enabled", False)]:
+        if lora := [kernel.name for kernel in kernels if kernel.has_lora]:
             raise ValueError(
                 f"LoRA is enabled on {listing(lora)}. It adapts a trained kernel, and a prior is "
                 "for training from scratch."

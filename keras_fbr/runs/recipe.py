@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import keras
 import numpy as np
 
-from keras_fbr.arguments import check_integer
+from keras_fbr.arguments import check_integer, check_positive
 
 type LearningRate = float | keras.optimizers.schedules.LearningRateSchedule
 
@@ -89,10 +89,7 @@ class Recipe:
             raise ValueError(
                 f"`stop_at` must be an accuracy in 0..1, or None. Received: stop_at={self.stop_at}"
             )
-        if not 0 < self.learning_rate < math.inf:
-            raise ValueError(
-                f"`learning_rate` must be positive. Received: learning_rate={self.learning_rate}"
-            )
+        check_positive("learning_rate", self.learning_rate)
         if not callable(self.optimizer):
             raise ValueError(
                 "`optimizer` must make a new optimizer for each run, as the class "

@@ -45,6 +45,14 @@ class Score:
     loss: float
 
 
+def check_channels_last(command: str) -> None:
+    if (data_format := keras.config.image_data_format()) != "channels_last":
+        raise ValueError(
+            f"`{command}` needs Keras's image data format to be 'channels_last'. "
+            f"Received: {data_format!r}"
+        )
+
+
 def train(
     model: keras.Model,
     batches: Batches,
