@@ -34,7 +34,7 @@ def test_the_search_ends_at_a_best_with_worse_points_on_every_side(rate, strengt
 
 def test_the_harmonic_rival_has_cosines_and_a_first_layer_of_unit_variance():
     data = load_data(EUROSAT, images_per_class=2)
-    model = building.build(networks.unnormalized, data, arms.ARMS["harmonic"], 0.1, 0)
+    model = arms.ARMS["harmonic"].build(building.ModelMaker(networks.unnormalized, data, 0), 0.1)
     first, second, _ = bases(model).values()
     cosines = fft.dct(np.eye(3), axis=0)
     expected = np.kron(cosines, cosines).T

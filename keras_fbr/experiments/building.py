@@ -10,7 +10,6 @@ import keras
 import numpy as np
 
 from keras_fbr.data.loading import Data, Pixels
-from keras_fbr.experiments.arms import Arm
 from keras_fbr.freshness import initializer_slots
 from keras_fbr.runs.training import check_channels_last
 
@@ -22,8 +21,8 @@ def offers_gid(function: ModelFunction) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Maker:
-    """The `new_model` that an arm is given."""
+class ModelMaker:
+    """The `new_model` that an arm is given. It calls the user's function with a run's seed."""
 
     function: ModelFunction
     data: Data
@@ -33,34 +32,26 @@ class Maker:
     def images(self) -> Pixels:
         return self.data.train.pixels
 
-    def __call__(self, **options: Any) -> keras.Model:
-        return new_model(self.function, self.data, self.seed, **options)
-
-
-def build(
-    function: ModelFunction, data: Data, arm: Arm, strength: float | None, seed: int
-) -> keras.Model:
-    return arm.build(Maker(function, data, seed), strength)
-
-
-def new_model(function: ModelFunction, data: Data, seed: int, /, **options: Any) -> keras.Model:
-    """Call the user's function. With `options`, layers that the plain model has start as there."""
-    keras.utils.set_random_seed(seed)
-    defaults = {"gid": False} if offers_gid(function) else {}
-    model = function(data.input_shape, len(data.class_names), **defaults | options)
-    if not isinstance(model, keras.Model):
-        raise ValueError(f"`model` must return a Keras model. Received: {model!r}")
-    if not model.built:
-        model(np.zeros((1, *data.input_shape), "float32"))
-    if options:
-        _copy_shared_weights(new_model(function, data, seed), model)
-    return model
+    def __call__(self, /, **options: Any) -> keras.Model:
+        """With `options`, the layers that the plain model also has start from its weights."""
+        keras.utils.set_random_seed(self.seed)
+        shape, classes = self.data.input_shape, len(self.data.class_names)
+        defaults = {"gid": False} if offers_gid(self.function) else {}
+        model = self.function(shape, classes, **defaults | options)
+        if not isinstance(model, keras.Model):
+            raise ValueError(f"`model` must return a Keras model. Received: {model!r}")
+        if not model.built:
+            model(np.zeros((1, *shape), "float32"))
+        if options:
+            _copy_shared_weights(self(), model)
+        return model
 
 
 def check_function(function: ModelFunction, data: Data) -> None:
     """Refuse a model function that would silently spoil the comparison."""
     check_channels_last("compare")
-    model, second = new_model(function, data, 0), new_model(function, data, 0)
+    new_model = ModelMaker(function, data, seed=0)
+    model, second = new_model(), new_model()
     if {id(weight) for weight in model.trainable_weights} & set(map(id, second.weights)):
         raise ValueError(
             "`model` returned the same trainable layers twice, so each run would go on from the "
@@ -80,10 +71,11 @@ def _copy_shared_weights(source: keras.Model, target: keras.Model) -> None:
     """Pair weights by order, kind and shape: automatic layer names differ from build to build."""
     keys = [[(w.name, tuple(w.shape)) for w in model.weights] for model in (source, target)]
     matcher = difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False)
-    theirs, ours = source.weights, target.weights
+    sources, targets = source.weights, target.weights
     slots = initializer_slots(source) | initializer_slots(target)
     for i, j, length in matcher.get_matching_blocks():
-        for old, new in zip(theirs[i : i + length], ours[j : j + length], strict=True):
+        for old, new in zip(sources[i : i + length], targets[j : j + length], strict=True):
             new.assign(old)
-            if id(old) in slots and id(new) in slots:  # Or the weight would pass for trained.
+            # A weight that differs from its initializer's draw would be taken for a trained one.
+            if id(old) in slots and id(new) in slots:
                 setattr(*slots[id(new)], getattr(*slots[id(old)]))

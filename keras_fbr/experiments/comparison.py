@@ -16,7 +16,7 @@ from keras_fbr.data.opening import DataLike
 from keras_fbr.data.pixels import RESIZE_RULE
 from keras_fbr.experiments import display
 from keras_fbr.experiments.arms import STANDARD_ARMS, Arm, choose_arms, default_arms
-from keras_fbr.experiments.building import Maker, ModelFunction, offers_gid
+from keras_fbr.experiments.building import ModelFunction, ModelMaker, offers_gid
 from keras_fbr.experiments.pasting import lines_to_paste
 from keras_fbr.experiments.results import REFERENCE, ArmResult, Difference, paired_difference
 from keras_fbr.experiments.runner import Runner
@@ -168,7 +168,7 @@ def compare(
             "eight_bit": True,
         }
     loaded = load_data(data, scratch=store.scratch, **options)
-    maker = Maker(function, loaded, 0)
+    maker = ModelMaker(function, loaded, 0)
     if chosen is None:
         names, note = default_arms(maker, gid)
         chosen = choose_arms(names, gid)

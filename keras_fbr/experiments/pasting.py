@@ -7,11 +7,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_fbr.experiments.arms import STANDARD_ARMS, Arm, fill_in
-from keras_fbr.experiments.building import Maker, ModelFunction, offers_gid
+from keras_fbr.experiments.building import ModelFunction, ModelMaker, offers_gid
 
 
 def lines_to_paste(
-    arm: Arm, strength: float | None, new_model: Maker, data: object, options: Mapping[str, Any]
+    arm: Arm,
+    strength: float | None,
+    new_model: ModelMaker,
+    data: object,
+    options: Mapping[str, Any],
 ) -> str:
     """`data` and `options` are what `compare` has given to `load_data`."""
     function, has_gid = new_model.function, arm is STANDARD_ARMS["gid"]

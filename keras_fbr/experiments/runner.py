@@ -112,7 +112,7 @@ class Runner:
         return model
 
     def _build(self, arm: Arm, strength: float | None, seed: int) -> keras.Model:
-        return building.build(self.function, self.data, arm, strength, seed)
+        return arm.build(building.ModelMaker(self.function, self.data, seed), strength)
 
 
 def _stem(arm: Arm, strength: float | None, seed: int) -> str:

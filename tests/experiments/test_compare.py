@@ -145,7 +145,7 @@ def test_a_new_seed_and_a_new_arm_reuse_the_finished_runs(finished, stripes, mon
 def test_arms_share_weights_and_their_lines_build_them_with_nothing_else(stripes, arm):
     np.savez("it's.npz", **stripes)
     options = {"image_size": 8, "images_per_class": 5}
-    new_model = building.Maker(small_cnn, load_data("it's.npz", **options), 1)
+    new_model = building.ModelMaker(small_cnn, load_data("it's.npz", **options), 1)
     model, plain = arm.build(new_model, arm.strength), new_model()
     np.testing.assert_array_equal(model.layers[-1].kernel, plain.layers[-1].kernel)
     shares_kernel = np.array_equal(model.trainable_weights[0], plain.layers[1].kernel)
@@ -166,14 +166,14 @@ def test_the_lines_undo_a_functions_own_gid(stripes):
 
     data, arm = load_data(stripes), STANDARD_ARMS["l2"]
     lines = [
-        lines_to_paste(arm, 0.1, building.Maker(f, data, 0), stripes, {}) for f in (mine, tiny)
+        lines_to_paste(arm, 0.1, building.ModelMaker(f, data, 0), stripes, {}) for f in (mine, tiny)
     ]
     assert "model = mine((12, 12, 1), 2, gid=False)\n" in lines[0]
     assert "model =" not in lines[1]
 
 
 def test_shared_starting_weights_do_not_pass_for_trained_ones(stripes):
-    new_model = building.Maker(small_cnn, load_data(stripes), 0)
+    new_model = building.ModelMaker(small_cnn, load_data(stripes), 0)
     model = keras_fbr.with_prior(new_model(gid=True), new_model.images)
     np.testing.assert_array_equal(model.layers[-1].kernel, new_model().layers[-1].kernel)
 
@@ -264,11 +264,11 @@ def test_the_default_arms_are_those_that_fit_the_model(stripes):
         return model
 
     data = load_data(stripes)
-    assert default_arms(building.Maker(tiny, data, 0), True) == (
+    assert default_arms(building.ModelMaker(tiny, data, 0), True) == (
         ["none", "l2", "prior", "gid"],
         None,
     )
-    arms, note = default_arms(building.Maker(pretrained, data, 0), False)
+    arms, note = default_arms(building.ModelMaker(pretrained, data, 0), False)
     assert arms == ["none", "l2", "default"]
     assert "trained or loaded" in note
 
