@@ -1,6 +1,7 @@
 """Start `keras-fbr` without importing the package, which imports Keras to register its classes.
 
-So `--help` and mistakes answer at once, and TensorFlow's start-up log can be turned off in time.
+This way `--help` and mistyped options get an answer at once, and TensorFlow's start-up log can be
+turned off before it is written.
 """
 
 import importlib.util

@@ -48,7 +48,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These two need image libraries and matplotlib, which loading a model does not."""
+    """Import `train` and `predict` late, so that loading a model needs no image library."""
     modules = {"train": "training", "predict": "prediction"}
     if name not in modules:
         raise AttributeError(f"module 'keras_fbr' has no attribute {name!r}")

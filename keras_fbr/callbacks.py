@@ -52,7 +52,7 @@ class StrengthScheduler(keras.callbacks.Callback):
                 "has that term. Call `keras_fbr.regularize(model)` first."
             )
         self._fitted = self.model  # On JAX, each reading of `self.model` copies its whole state.
-        self._own_steps: dict[Callable, Callable] = {}
+        self._scheduled_steps: dict[Callable, Callable] = {}
 
     def on_epoch_begin(self, epoch: int, logs: dict | None = None) -> None:
         before = [(s.scheduled, s.fit is self.params) for s in self._strengths]
@@ -72,21 +72,24 @@ class StrengthScheduler(keras.callbacks.Callback):
             self._follow_in_next_step("test_function")
 
     def _follow_in_next_step(self, name: str) -> None:
-        """Keras tells no callback of an interruption, so each step has to clean up for itself."""
+        """Replace the model's step, for one call, with one that follows the schedules.
+
+        Keras tells no callback of an interruption, so that call must put the old step back itself.
+        """
         model, history = self._fitted, self._fitted.history
-        ordinary = _ordinary(getattr(model, name))
-        if backend.TENSORFLOW and ordinary not in self._own_steps:
+        unscheduled = _unscheduled(getattr(model, name))
+        if backend.TENSORFLOW and unscheduled not in self._scheduled_steps:
             getattr(model, f"make_{name}")(force=True)
-            self._own_steps[ordinary] = getattr(model, name)
+            self._scheduled_steps[unscheduled] = getattr(model, name)
 
         def scheduled(*arguments: Any) -> Any:
-            setattr(model, name, ordinary)
+            setattr(model, name, unscheduled)
             if model.history is not history:  # The `fit` that was to run this step is over.
-                return ordinary(*arguments)
+                return unscheduled(*arguments)
             with following(list(self._strengths), self.params):
-                return self._own_steps.get(ordinary, ordinary)(*arguments)
+                return self._scheduled_steps.get(unscheduled, unscheduled)(*arguments)
 
-        vars(scheduled)["ordinary"] = ordinary
+        vars(scheduled)["unscheduled"] = unscheduled
         setattr(model, name, scheduled)
 
 
@@ -144,22 +147,23 @@ class PenaltyLogger(keras.callbacks.Callback):
 
     def _penalty(self) -> float:
         # Whatever made Keras trace its step again may have changed the penalty too.
-        if self._traced_for is not (step := _ordinary(self.model.train_function)):
+        if self._traced_for is not (step := _unscheduled(self.model.train_function)):
             self._traced_for, self._strengths = step, list(_find_strengths(self.model))
             self._weights = [
                 weight for weight in self.model.trainable_weights if weight.regularizer is not None
             ]
-            self._total = backend.traced(_total([weight.regularizer for weight in self._weights]))
+            regularizers = [weight.regularizer for weight in self._weights]
+            self._total_penalty = backend.traced(_total_penalty(regularizers))
         if not self._weights:
             return 0.0
         values = [widened(weight) for weight in self._weights]
         with following(self._strengths, self.params):
-            return float(ops.convert_to_numpy(self._total(values)))
+            return float(ops.convert_to_numpy(self._total_penalty(values)))
 
 
-def _ordinary(step: Callable) -> Callable:
+def _unscheduled(step: Callable) -> Callable:
     """Return the model's own step, for which a scheduler's may be standing in."""
-    return getattr(step, "ordinary", step)
+    return getattr(step, "unscheduled", step)
 
 
 def _find_strengths(model: keras.Model) -> dict[Strength, str]:
@@ -174,6 +178,6 @@ def _find_strengths(model: keras.Model) -> dict[Strength, str]:
     return found
 
 
-def _total(regularizers: list[Any]) -> Callable[[list[Any]], Any]:
+def _total_penalty(regularizers: list[Any]) -> Callable[[list[Any]], Any]:
     sums = [Combined(regularizer) for regularizer in regularizers]
     return lambda values: sum(part(value) for part, value in zip(sums, values, strict=True))

@@ -23,6 +23,7 @@ def check_built(model: keras.Model) -> None:
 
 
 def is_graph(layer: keras.Layer) -> bool:
+    """Whether this is a Sequential or Functional model without a `call` of the user's own."""
     return isinstance(layer, keras.Sequential | keras.Function) and is_keras_own(type(layer).call)
 
 
@@ -34,7 +35,9 @@ def input_like(x: keras.KerasTensor, shape: Any = None) -> keras.KerasTensor:
 
 
 class Copier:
-    """Copies each layer once. `clone_model` alone would compile its copies, and refuse a `Lambda`.
+    """Copies a model, and each of its layers once, so that shared layers stay shared.
+
+    `clone_model` alone would compile its copies, and refuse a `Lambda`.
 
     Args:
         change: Takes a layer of a Sequential or Functional model, and a function that copies
@@ -91,7 +94,7 @@ class Copier:
             known |= {f.__name__: f for f in vars(inner).values() if inspect.isfunction(f)}
             known[type(inner).__name__] = type(inner)
         try:
-            config = self._unshared(layer.get_config())
+            config = self._with_copied_layers(layer.get_config())
             # Unlike a `custom_object_scope` of our own, this adds to the caller's.
             return keras.saving.deserialize_keras_object(
                 {"class_name": "Copied", "registered_name": "Copied", "config": config},
@@ -100,19 +103,19 @@ class Copier:
         except (NotImplementedError, TypeError, ValueError) as error:
             raise _cannot_copy(layer) from error
 
-    def _unshared(self, config: Any) -> Any:
+    def _with_copied_layers(self, config: Any) -> Any:
         """Copy the layers that a config holds. `keras.tree` would sort its dicts."""
         if not any(isinstance(x, keras.Layer) for x in keras.tree.flatten(config)):
             return config
         if isinstance(config, keras.Layer):
             return self.copy(config)
         if isinstance(config, dict):
-            return {key: self._unshared(value) for key, value in config.items()}
-        return [self._unshared(item) for item in config]
+            return {key: self._with_copied_layers(value) for key, value in config.items()}
+        return [self._with_copied_layers(item) for item in config]
 
 
 def _forgets_arguments(layer: keras.Layer) -> bool:
-    """Keras records a layer's arguments but not a model's, whose copy would get the defaults."""
+    """Whether a copy would get default arguments. Keras records a layer's, but not a model's."""
     kind = type(layer)
     if not isinstance(layer, keras.Model) or is_keras_own(kind.__init__):
         return False
@@ -130,7 +133,7 @@ def _cannot_copy(layer: keras.Layer) -> ValueError:
 
 
 def _copy_own_state(source: keras.Layer, target: keras.Layer) -> None:
-    """Go through saving's hooks: `Normalization`, for one, does more in them than assign."""
+    """Copy by the hooks for saving, since layers such as `Normalization` do extra work in them."""
     if source.built and not target.built:  # Tracing the copy did not reach it.
         target.build_from_config(source.get_build_config())
     target.trainable = source.trainable
@@ -139,7 +142,7 @@ def _copy_own_state(source: keras.Layer, target: keras.Layer) -> None:
     # On JAX the two would otherwise share memory, which a step of either frees.
     target.load_own_variables({k: np.array(keras.ops.convert_to_numpy(store[k])) for k in store})
     for name, value in list(vars(source).items()):
-        if isinstance(value, keras.Initializer):  # Untrained weights must still pass for that.
+        if isinstance(value, keras.Initializer):  # `is_fresh` compares weights with its draw.
             setattr(target, name, value)
     if hasattr(source, "save_assets"):  # The vocabulary of a lookup layer.
         with tempfile.TemporaryDirectory() as folder:

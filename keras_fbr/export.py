@@ -65,7 +65,7 @@ def _plain(layer: keras.Layer, copy: Copy) -> keras.Layer:
 
 
 def _fold_priors(original: keras.Layer, copy: keras.Layer) -> None:
-    """Where the copy has left a `Prior` behind, it needs the kernel and not its coordinates."""
+    """Give each layer that has lost its `Prior` the real kernel in place of the coordinates."""
     if not original.built:
         return
     for source, target in zip(find_kernels(original), find_kernels(copy), strict=True):
@@ -88,7 +88,7 @@ def _make_portable(root: keras.Layer) -> keras.Layer:
             elif isinstance(value, BankInitializer):
                 setattr(layer, name, keras.initializers.GlorotUniform())
     for weight in root.weights:
-        # A `Prior` that a layer of the user's holds stays, and computes with its `Coordinates`.
+        # Not `isinstance`: a `Prior` inside a custom layer stays, and needs its `Coordinates`.
         if type(weight.regularizer) in OUR_REGULARIZERS:
             weight.regularizer = None
     return root

@@ -9,11 +9,14 @@ from keras_fbr.internals import all_layers
 from keras_fbr.kernels import find_kernels
 
 # Biases are left out: people set them by hand, and an LSTM's does not follow its initializer.
-WEIGHTS = ("kernel", "gamma", "embeddings")
+CHECKED_WEIGHTS = ("kernel", "gamma", "embeddings")
 
 
 def is_fresh(variable: keras.Variable, initializer: keras.Initializer) -> bool | None:
-    """Keras's initializers repeat their draw at each call. For one that does not, return `None`."""
+    """Whether a variable still holds its initializer's draw, which Keras's own can repeat.
+
+    The answer is `None` for an initializer that draws other values at each call.
+    """
     values = ops.convert_to_numpy(variable)
     if isinstance(initializer, BankInitializer):
         return initializer.drew(values)
@@ -36,7 +39,7 @@ def initializer_slots(model: keras.Layer) -> dict[int, tuple[keras.Layer, str]]:
     slots = {
         id(getattr(layer, name, None)): (layer, f"{name}_initializer")
         for layer in all_layers(model)
-        for name in WEIGHTS
+        for name in CHECKED_WEIGHTS
         if hasattr(layer, f"{name}_initializer")
     }
     return slots | {id(k.variable): (k.owner, k.slot.initializer) for k in find_kernels(model)}

@@ -11,7 +11,7 @@ from keras_fbr.banks import lookup
 from keras_fbr.banks.lookup import Bank, BankLike
 
 # A direction in which the filters vary less than this share of the mean counts as missing.
-FAINT = 1e-3
+MISSING_SHARE = 1e-3
 # The share of a kernel's variance that goes to noise, if the bank alone would cut its rank.
 NOISE_SHARE = 0.25
 
@@ -65,7 +65,7 @@ class BankInitializer(keras.initializers.Initializer):
         return keras.ops.convert_to_tensor(kernel, dtype)
 
     def drew(self, kernel: np.ndarray) -> bool:
-        """Whether this initializer gave exactly these values. Unlike Keras's, it cannot repeat."""
+        """Whether it gave exactly these values. It keeps a record, as it cannot repeat a draw."""
         return _digest(kernel) in self._drawn
 
     def get_config(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class BankInitializer(keras.initializers.Initializer):
 def _cuts_rank(rows: np.ndarray, shape: Sequence[int]) -> bool:
     """Whether a kernel of these filters would have a lower rank than a random one."""
     variances = np.linalg.svd(rows, compute_uv=False) ** 2
-    patterns = np.sum(variances > FAINT * variances.sum() / rows.shape[1])
+    patterns = np.sum(variances > MISSING_SHARE * variances.sum() / rows.shape[1])
     inputs, outputs = shape[-2:]
     return bool(patterns * inputs < min(rows.shape[1] * inputs, outputs))
 

@@ -47,11 +47,11 @@ def inspect_model(model: keras.Model, images: np.ndarray | None, out: Path) -> N
 
 def images_for_model(data: str, model: keras.Model, pixel_max: int | None) -> np.ndarray:
     """Return a few images, spread over `data`, at a model's input size and scale."""
-    taken = getattr(model, "input_shape", None) or (None, None, None, None)
-    if len(taken) != 4:
+    input_shape = getattr(model, "input_shape", None) or (None, None, None, None)
+    if len(input_shape) != 4:
         raise ValueError(
-            "To be shown images, a model must take (batch, height, width, channels). "
-            f"'{model.name}' takes {taken}."
+            "`--images` needs a model that takes (batch, height, width, channels). "
+            f"'{model.name}' takes {input_shape}."
         )
     if holds_files(path := Path(data).expanduser()):
         found = [file.image for file in list_files(path) if file.is_image]
@@ -60,10 +60,9 @@ def images_for_model(data: str, model: keras.Model, pixel_max: int | None) -> np
         source = open_source(data)
         spread = np.linspace(0, len(source.labels["train"]) - 1, INSPECTED_IMAGES).astype(int)
         images, channels = list(source.read("train", np.unique(spread))), source.channels
-    rule = choose_rule(images, None, taken[3], channels, eight_bit=False)
-    rule = replace(
-        rule, shape=(taken[1] or rule.shape[0], taken[2] or rule.shape[1], rule.shape[2])
-    )
+    rule = choose_rule(images, None, input_shape[3], channels, eight_bit=False)
+    height, width = input_shape[1] or rule.shape[0], input_shape[2] or rule.shape[1]
+    rule = replace(rule, shape=(height, width, rule.shape[2]))
     low, high = 0.0, float(pixel_max or 1)
     if pixel_max is None and RANGE_LAYER in [layer.name for layer in model.layers]:
         scaling = model.get_layer(RANGE_LAYER)  # A model of `train` knows its own range.

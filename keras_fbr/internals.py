@@ -25,10 +25,13 @@ def lambda_output_shape(layer: keras.layers.Lambda) -> Any:
 
 
 class Substitution(keras.StatelessScope):
-    """Shows a layer other values in some variables. All else passes through as if it were absent.
+    """A scope in which a layer reads other values from some of its variables.
+
+    Losses, and reads and updates of all other variables, work as they would without the scope.
 
     Attributes:
-        assigned: The new values that were assigned to those variables, by `id`. They do not pass.
+        assigned: What the layer assigned to the substituted variables, by their `id`. These
+            updates do not reach the variables.
     """
 
     def __init__(self, layer: keras.Layer, values: list[tuple[keras.Variable, Any]]) -> None:

@@ -159,7 +159,7 @@ def walk(layer: keras.Layer, above: tuple[keras.Layer, ...] = ()) -> Iterator[tu
 
 
 def path_name(path: tuple[keras.Layer, ...]) -> str:
-    """Names are printed, so their control characters are escaped."""
+    """Join the layers' names with slashes. Control characters are escaped, for printing."""
     # A `Prior` has the name of the layer that it wraps.
     name = "/".join(name for name, _ in itertools.groupby(x.name for x in path[1:] or path))
     return name if name.isprintable() else repr(name)[1:-1]

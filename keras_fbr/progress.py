@@ -12,7 +12,7 @@ from rich.console import Console
 
 LOG_SECONDS = 30  # Where no bar can be drawn, a long run prints a line this often.
 
-# Users' names must not be read as markup, nor code to paste be wrapped.
+# Class and file names must not be read as markup, and code to paste must not be wrapped.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

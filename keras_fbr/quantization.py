@@ -66,7 +66,7 @@ def export_int8(model: keras.Model, filepath: str | os.PathLike, images: Any) ->
 
 
 def _by_name(model: keras.Model, batch: Any) -> dict[str, np.ndarray]:
-    """The converter orders inputs its own way, and neither casts them nor adds a channel."""
+    """Name and shape each input, since the converter has its own order and converts nothing."""
     if isinstance(batch, dict):
         own = model.input if isinstance(model.input, dict) else {x.name: x for x in model.inputs}
         pairs = [(x, batch[key]) for key, x in own.items()]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from keras_fbr.arguments import shape_fits
 from keras_fbr.internals import all_layers
 
 MOST_IMAGES, MOST_VALUES = 256, 2**24
-BATCH_SIZE, FEW = 8, 4
+BATCH_SIZE, SMALL_BATCH_SIZE = 8, 4
 
 
 @dataclasses.dataclass
@@ -21,12 +22,12 @@ class Sample:
 
     Attributes:
         batches: Arrays, or lists or dicts of them, as the model takes them.
-        few: A small batch, for runs through the whole model.
+        small_batch: The most varied images, for runs through the whole model.
         total: The size of the whole set, if that is known.
     """
 
     batches: list[Any]
-    few: Any
+    small_batch: Any
     total: int | None
 
 
@@ -37,17 +38,18 @@ def read_sample(model: keras.Model, images: Any) -> Sample:
     else:
         batches, total = _from_arrays(model, images)
     for batch in batches:
-        _check(model, batch)
-    return Sample(batches, _most_varied(batches, _fixed_batch_size(model) or FEW), total)
+        _check_batch(model, batch)
+    small_batch = _most_varied(batches, _fixed_batch_size(model) or SMALL_BATCH_SIZE)
+    return Sample(batches, small_batch, total)
 
 
 def _fixed_batch_size(model: keras.Model) -> int | None:
     inputs = getattr(model, "inputs", None)
     # A Sequential model records the size of the batch that built it, but needs none.
-    is_free = isinstance(model, keras.Sequential) and not any(
+    takes_any_size = isinstance(model, keras.Sequential) and not any(
         getattr(layer, "stateful", False) for layer in all_layers(model)
     )
-    return inputs[0].shape[0] if inputs and not is_free else None
+    return inputs[0].shape[0] if inputs and not takes_any_size else None
 
 
 def _most_varied(batches: list[Any], count: int) -> Any:
@@ -72,8 +74,8 @@ def _from_arrays(model: keras.Model, images: Any) -> tuple[list[Any], int]:
     total = min(len(array) for array in arrays)
     _check_not_empty(total)
     size = _fixed_batch_size(model) or BATCH_SIZE
-    count = _affordable(keras.tree.map_structure(lambda array: array[:1], images))
-    chosen = _spread(total, -(-count // size) * size)
+    count = _images_to_read(keras.tree.map_structure(lambda array: array[:1], images))
+    chosen = _evenly_spaced(total, math.ceil(count / size) * size)
 
     def batch(indices: list[int]) -> Any:
         return keras.tree.map_structure(
@@ -91,14 +93,14 @@ def _from_batches(dataset: Any) -> tuple[list[Any], int | None]:
         map(dataset.__getitem__, itertools.count()) if is_indexed else iter(dataset)
     )
     first = [_inputs(item) for item in itertools.islice(items, 1)]
-    _check_not_empty(len(first) and _size(first[0]))
-    size = _size(first[0])
-    wanted = -(-_affordable(first[0]) // size)
+    _check_not_empty(len(first) and _batch_size(first[0]))
+    size = _batch_size(first[0])
+    wanted = math.ceil(_images_to_read(first[0]) / size)
     if is_indexed and length:  # Spread out, since the images may be sorted by class.
-        items = map(dataset.__getitem__, _spread(length, wanted)[1:])
+        items = map(dataset.__getitem__, _evenly_spaced(length, wanted)[1:])
     batches = first + [_inputs(item) for item in itertools.islice(items, wanted - 1)]
     if len(batches) < wanted:
-        return batches, sum(map(_size, batches))
+        return batches, sum(map(_batch_size, batches))
     return batches, length * size if length and length > 0 else None
 
 
@@ -110,17 +112,17 @@ def _as_array(values: Any) -> np.ndarray:
     return keras.ops.convert_to_numpy(values) if keras.ops.is_tensor(values) else np.asarray(values)
 
 
-def _size(batch: Any) -> int:
+def _batch_size(batch: Any) -> int:
     return len(np.atleast_1d(keras.tree.flatten(batch)[0]))
 
 
-def _affordable(batch: Any) -> int:
-    """Return how many images like these to read."""
+def _images_to_read(batch: Any) -> int:
+    """Return the size of a sample of such images, which is smaller if they are large."""
     values = sum(np.prod(tuple(array.shape[1:])) for array in keras.tree.flatten(batch))
     return int(np.clip(MOST_VALUES // max(values, 1), 2, MOST_IMAGES))
 
 
-def _spread(total: int, count: int) -> list[int]:
+def _evenly_spaced(total: int, count: int) -> list[int]:
     return np.linspace(0, total - 1, min(total, count)).round().astype(int).tolist()
 
 
@@ -129,7 +131,7 @@ def _check_not_empty(count: int | None) -> None:
         raise ValueError("`images` must hold at least one image. Received: none")
 
 
-def _check(model: keras.Model, batch: Any) -> None:
+def _check_batch(model: keras.Model, batch: Any) -> None:
     arrays = keras.tree.flatten(batch)
     if not all(array.dtype.kind != "f" or np.isfinite(array).all() for array in arrays):
         raise ValueError("`images` must be finite. Received: an image with a NaN or infinity")

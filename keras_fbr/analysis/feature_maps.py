@@ -13,7 +13,7 @@ from keras_fbr.kernels import Kernel
 from keras_fbr.watching import watching
 
 # When one of these takes a convolution's output, its own output is the feature map.
-FINISHERS = (
+NORMS_AND_ACTIVATIONS = (
     layers.BatchNormalization,
     layers.GroupNormalization,
     layers.LayerNormalization,
@@ -53,14 +53,14 @@ def feature_maps(
 
     def record(layer: keras.Layer, inputs: Any, run: Callable[[Any], Any]) -> Any:
         outputs = run(inputs)
-        if isinstance(layer, FINISHERS):
+        if isinstance(layer, NORMS_AND_ACTIVATIONS):
             calls[:] = [(source, outputs if maps is inputs else maps) for source, maps in calls]
         else:
             calls.append((layer, keras.tree.flatten(outputs)[0]))
         return outputs
 
-    finishers = [layer for layer in all_layers(model) if isinstance(layer, FINISHERS)]
-    with watching(finishers + [kernel.layer for kernel in kernels], record):
+    followers = [layer for layer in all_layers(model) if isinstance(layer, NORMS_AND_ACTIVATIONS)]
+    with watching(followers + [kernel.layer for kernel in kernels], record):
         model(batch, training=False)
     for kernel in kernels:
         for maps in (maps for layer, maps in calls if layer is kernel.layer):

@@ -129,7 +129,7 @@ def _sparsities(
 
 
 def _hoyer(rows: np.ndarray) -> np.ndarray:
-    """A sparsity that needs no threshold and ignores scale: from the ratio of L1 to L2 norm."""
+    """Measure sparsity by the ratio of the L1 to the L2 norm, which needs no threshold."""
     ratio = np.maximum(np.abs(unit_norm(rows.astype("float64"))).sum(axis=1), 1)
     flat = np.sqrt(rows.shape[1])
     return (flat - ratio) / (flat - 1)

@@ -9,7 +9,7 @@ TOTAL_STRENGTH = 0.1
 def default_penalty(kernels: int = 1) -> FBR:
     """Return the penalty for each of a model's `kernels` spatial kernels.
 
-    It has no scale, so it need not know what a kernel holds or what follows it, and it shrinks
-    no kernel under the moving statistics of a batch norm.
+    The penalty is the same at any scale of the kernel. So one strength suits every layer, and no
+    kernel shrinks faster than the moving statistics of a batch norm can follow.
     """
     return FBR(TOTAL_STRENGTH / kernels, bank="auto", match="relative")

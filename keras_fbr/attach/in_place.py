@@ -56,11 +56,13 @@ def regularize(
     >>> len(keras_fbr.regularize(model, verbose=False).taken)
     18
     """
-    given = None if regularizer is None else _checked(regularizer)
+    given = None if regularizer is None else _checked_terms(regularizer)
     kernels, skipped = _select(model, layers, given)
-    _refuse_broken_promises(kernels, allow_unsaved)
+    _refuse_lora(kernels)
+    if not allow_unsaved:
+        _refuse_unsaved(kernels)
     default = default_penalty(len(spatial_kernels(model)))
-    penalties = {kernel: _merged(kernel, given, default) for kernel in kernels}
+    penalties = {kernel: _with_added_terms(kernel, given, default) for kernel in kernels}
     started = [kernel for kernel in kernels if initialize and kernel.variable.trainable]
     if not overwrite:
         _refuse_to_erase(started)
@@ -82,7 +84,7 @@ def regularize(
     return outcome
 
 
-def _checked(regularizer: Any) -> list[Any]:
+def _checked_terms(regularizer: Any) -> list[Any]:
     try:
         given = terms(keras.regularizers.get(regularizer))
     except ValueError:
@@ -104,7 +106,7 @@ def _select(
     taken, skipped = [], {}
     for kernel in kernels:
         unchosen = "not chosen by `layers`, and left as it was"
-        reason = _misfit(kernel, given or []) if kernel in chosen else unchosen
+        reason = _reason_to_skip(kernel, given or []) if kernel in chosen else unchosen
         if reason is None:
             taken.append(kernel)
         elif chosen.get(kernel):
@@ -124,7 +126,7 @@ def _select(
     return taken, skipped
 
 
-def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
+def _reason_to_skip(kernel: Kernel, given: list[Any]) -> str | None:
     if kernel.coordinates:
         return "it learns under a prior; call `regularize` before `with_prior`"
     if not kernel.is_spatial:
@@ -138,18 +140,16 @@ def _misfit(kernel: Kernel, given: list[Any]) -> str | None:
     return None
 
 
-def _refuse_broken_promises(kernels: list[Kernel], allow_unsaved: bool) -> None:
+def _refuse_lora(kernels: list[Kernel]) -> None:
     if lora := [kernel.name for kernel in kernels if kernel.has_lora]:
         raise ValueError(
             f"LoRA is enabled on {listing(lora)}. It trains two factors, not the kernel, so a "
             "penalty on the kernel would do nothing. Leave these layers out with `layers`."
         )
-    lost = [
-        f"\n  {kernel.name}: {reason}"
-        for kernel in kernels
-        if not allow_unsaved and (reason := lost_on_saving(kernel))
-    ]
-    if lost:
+
+
+def _refuse_unsaved(kernels: list[Kernel]) -> None:
+    if lost := [f"\n  {k.name}: {reason}" for k in kernels if (reason := lost_on_saving(k))]:
         raise ValueError(
             "These convolutions would lose the penalty when the model is loaded or cloned. Give "
             "them an `FBR` where they are made, leave them out with `layers`, or pass "
@@ -171,14 +171,14 @@ def _refuse_to_erase(kernels: list[Kernel]) -> None:
 
 
 def _initializer(penalty: Any) -> BankInitializer:
-    """Start from the bank that the kernel is pulled to, unless it is the paper's, a poor start."""
+    """Start from the bank of the kernel's FBR, unless that is the paper's, which starts poorly."""
     banks = [term.bank for term in terms(penalty) if isinstance(term, FBR)]
     return BankInitializer(banks[-1] if banks and banks[-1].name != PAPERS_BANK else "auto")
 
 
-def _merged(kernel: Kernel, given: list[Any] | None, default: FBR) -> Any:
+def _with_added_terms(kernel: Kernel, given: list[Any] | None, default: FBR) -> Any:
     """Return the user's own terms with `given` added, in place of earlier additions."""
-    parts = _users_own(kernel.variable.regularizer)
+    parts = _users_terms(kernel.variable.regularizer)
     if given is None:
         given = [] if any(isinstance(part, FBR) for part in parts) else [default]
     for term in given:
@@ -192,9 +192,9 @@ def _merged(kernel: Kernel, given: list[Any] | None, default: FBR) -> Any:
     return parts[0] if len(parts) == 1 else Combined(*parts)
 
 
-def _users_own(regularizer: Any) -> list[Any]:
+def _users_terms(regularizer: Any) -> list[Any]:
     if getattr(regularizer, "attached", False):
         return []
     if isinstance(regularizer, Combined):
-        return [own for part in regularizer.regularizers for own in _users_own(part)]
+        return [own for part in regularizer.regularizers for own in _users_terms(part)]
     return terms(regularizer)

@@ -18,8 +18,8 @@ def choose(model: keras.Layer, kernels: list[Kernel], layers: Layers) -> dict[Ke
         return dict.fromkeys(kernels, False)
     if isinstance(layers, type):
         raise ValueError(
-            "`layers` takes names, layers or a predicate, not a class. Pass "
-            f"`lambda layer: isinstance(layer, {layers.__name__})`."
+            "`layers` takes names, layers or a predicate, not a class. Pass `lambda layer: "
+            f"isinstance(layer, {layers.__name__})`. Received: the class {layers.__name__}"
         )
     if callable(layers) and not isinstance(layers, keras.Layer):
         return {kernel: False for kernel in kernels if layers(kernel.layer)}
@@ -52,19 +52,19 @@ def _is_entry(path: tuple[keras.Layer, ...], entry: object) -> bool:
 
 
 def lost_on_saving(kernel: Kernel) -> str | None:
-    """Say why a loaded or cloned model would not have the kernel's regularizer, if it would not."""
+    """Return why a loaded or cloned model would lose the kernel's regularizer, or `None`."""
     for path in kernel.paths:
         for parent, child in itertools.pairwise(path):
-            if not _saves(parent, child):
+            if not _saves_child(parent, child):
                 return f"it is made inside '{parent.name}', whose config does not hold it"
     if kernel.slot.regularizer not in _config(kernel.layer):
         return f"its config has no `{kernel.slot.regularizer}`"
-    if not _restores(kernel.layer, kernel.slot.regularizer):
+    if not _constructor_keeps(kernel.layer, kernel.slot.regularizer):
         return f"its constructor drops `{kernel.slot.regularizer}`"
     return None
 
 
-def _restores(layer: keras.Layer, argument: str) -> bool:
+def _constructor_keeps(layer: keras.Layer, argument: str) -> bool:
     if is_keras_own(type(layer)):
         return True
     try:
@@ -74,11 +74,11 @@ def _restores(layer: keras.Layer, argument: str) -> bool:
     return isinstance(getattr(copy, argument), keras.regularizers.L2)
 
 
-def _saves(parent: keras.Layer, child: keras.Layer) -> bool:
+def _saves_child(parent: keras.Layer, child: keras.Layer) -> bool:
     # Keras's own containers always do, and a large model's config is slow to make.
     if isinstance(parent, keras.Model) and is_keras_own(type(parent)):
         return True
-    return _names(list(_config(parent).values()), child.name)
+    return _mentions_layer(list(_config(parent).values()), child.name)
 
 
 def _config(layer: keras.Layer) -> dict[str, Any]:
@@ -88,10 +88,10 @@ def _config(layer: keras.Layer) -> dict[str, Any]:
         return {}
 
 
-def _names(config: Any, name: str) -> bool:
+def _mentions_layer(config: Any, name: str) -> bool:
     """Whether a layer of this name is anywhere in a config, serialized or not."""
     if isinstance(config, dict):
-        return config.get("name") == name or _names(list(config.values()), name)
+        return config.get("name") == name or _mentions_layer(list(config.values()), name)
     if isinstance(config, list | tuple):
-        return any(_names(item, name) for item in config)
+        return any(_mentions_layer(item, name) for item in config)
     return isinstance(config, keras.Layer) and config.name == name

@@ -14,12 +14,12 @@ def image_input(
     """Return the input of a classifier whose pooling needs `smallest` pixels a side."""
     check_integer("classes", classes, minimum=1)
     shape = tuple(input_shape) if isinstance(input_shape, Iterable) else ()
-    first = channel_axis() == 1
-    order = "channels, height and width" if first else "height, width and channels"
+    channels_first = channel_axis() == 1
+    order = "channels, height and width" if channels_first else "height, width and channels"
     received = f"Received: input_shape={input_shape}"
-    if len(shape) != 3 or not shape[0 if first else 2]:
+    if len(shape) != 3 or not shape[0 if channels_first else 2]:
         raise ValueError(f"`input_shape` must hold {order}. {received}")
-    sides = shape[1:] if first else shape[:2]
+    sides = shape[1:] if channels_first else shape[:2]
     if flattens and None in sides:
         raise ValueError(f"`input_shape` must be known, since this model flattens. {received}")
     if any(side is not None and side < smallest for side in sides):

@@ -15,8 +15,8 @@ from keras_fbr.prior.fitting import fit_bases
 from keras_fbr.prior.layer import Prior, bank_basis, refuse_trained
 from keras_fbr.sampling import Sample, read_sample
 
-# A prior counts for less beside more data, so each strength is one of these over the number of
-# images. Decay is safe where a normalization undoes a kernel's scale; elsewhere signals fade.
+# A prior counts for less beside more data, so a strength is one of these divided by the number of
+# images. Strong decay is safe only where a normalization undoes it. Elsewhere it fades the signal.
 NORMALIZED_WEIGHT, OTHER_WEIGHT = 20, 1
 FEWEST_IMAGES, ASSUMED_IMAGES = 500, 10_000
 # At Keras's 0.99, a batch norm's statistics trail hundreds of steps behind shrinking kernels.
@@ -65,7 +65,7 @@ def with_prior(
     bank = Bank(bank)
     refuse_trained(model)
     sample = read_sample(model, images)
-    result = _wrapped_copy(model, bank, sample.few)
+    result = _wrapped_copy(model, bank, sample.small_batch)
     trainable = set(map(id, result.trainable_weights))
     kernels = {k: coordinates for k in find_kernels(result) if (coordinates := k.coordinates)}
     learning = [kernel for kernel in kernels if id(kernel.variable) in trainable]
@@ -91,6 +91,7 @@ def with_prior(
 
 
 def slow_norms(model: keras.Model) -> list[keras.layers.BatchNormalization]:
+    """Return the batch norms whose momentum `with_prior` would lower."""
     norms = [x for x in all_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
     return [norm for norm in norms if norm.trainable and norm.momentum > MOMENTUM]
 

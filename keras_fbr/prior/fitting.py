@@ -14,12 +14,15 @@ from keras_fbr.sampling import Sample
 def fit_bases(
     model: keras.Model, kernels: list[Kernel], sample: Sample
 ) -> tuple[set[Kernel], list[Kernel]]:
-    """Return the kernels whose scale a normalization undoes, and those that were whitened."""
+    """Whiten the bases of the first layers, and scale those that no normalization follows.
+
+    Return the kernels whose scale a normalization undoes, and those that were whitened.
+    """
     # The slices of these two kinds do not meet patches of the layer's input.
     sliding = [k for k in kernels if k.is_spatial and k.slot not in (TRANSPOSED, RECURRENT)]
-    first = probes.first_kernels(model, sliding, sample.few)
+    first = probes.first_kernels(model, sliding, sample.small_batch)
     whitened = _whiten(model, first, sample)
-    normalized = probes.normalized_kernels(model, kernels, sample.few)
+    normalized = probes.normalized_kernels(model, kernels, sample.small_batch)
     _keep_gain(model, [k for k in sliding if k not in normalized and k not in whitened], sample)
     return normalized, whitened
 
@@ -47,7 +50,7 @@ def _keep_gain(model: keras.Model, kernels: list[Kernel], sample: Sample) -> Non
     Feature maps are smooth and so are a bank's longest axes. Left alone, that would multiply the
     signal at each layer of a network without normalization.
     """
-    for kernel, planes in probes.kernel_inputs(model, kernels, [sample.few]):
+    for kernel, planes in probes.kernel_inputs(model, kernels, [sample.small_batch]):
         rows, basis = patches(kernel, planes), keras.ops.convert_to_numpy(_basis(kernel))
         if np.isfinite(rows).all() and rows.any():
             _basis(kernel).assign(basis * (np.linalg.norm(rows) / np.linalg.norm(rows @ basis)))

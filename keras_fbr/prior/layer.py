@@ -71,7 +71,7 @@ class Prior(keras.Layer):
                 f"LoRA is enabled on {listing(lora)}. It adapts a trained kernel, and a prior is "
                 "for training from scratch."
             )
-        # One that has coordinates already is in a `Prior` of its own.
+        # A kernel that already has coordinates belongs to another `Prior`, inside this one.
         self._kernels = [kernel for kernel in kernels if not kernel.coordinates]
         for number, kernel in enumerate(self._kernels):
             learns = kernel.variable.trainable
@@ -79,7 +79,7 @@ class Prior(keras.Layer):
             Coordinates(kernel.variable, basis, self._constant(f"strength_{number}", self.strength))
 
     def _constant(self, name: str, value: Any) -> keras.Variable:
-        """A weight, so that it is saved: another machine's eigenvectors may differ."""
+        """Keep a constant as a weight, which is saved. Another machine may find another basis."""
         dtype = "float64" if self.variable_dtype == "float64" else "float32"
         initializer = keras.initializers.Constant(np.asarray(value, dtype))
         return self.add_weight(
@@ -115,7 +115,7 @@ class Prior(keras.Layer):
         return self.layer.compute_mask(inputs, previous_mask)
 
     def get_build_config(self) -> None:
-        """A loaded model calls the layer, which builds more of `layer` than a shape can."""
+        """Save no shape, so that loading builds `layer` by a call, which reaches more of it."""
 
     def get_config(self) -> dict[str, Any]:
         layer = keras.saving.serialize_keras_object(self.layer)
@@ -129,7 +129,7 @@ class Prior(keras.Layer):
 
 
 def bank_basis(kernel: Kernel, bank: Bank, learns: bool) -> np.ndarray:
-    """A frozen kernel keeps its values, and a 1×1 kernel has no pattern."""
+    """Return the bank's basis, or the identity for a kernel that is frozen or 1×1."""
     if learns and kernel.is_spatial:
         return bank.basis(kernel.size)
     return np.eye(math.prod(kernel.size))

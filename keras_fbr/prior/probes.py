@@ -18,7 +18,7 @@ from keras_fbr.watching import Watcher, watching
 # Two results that differ by less than this share of their norm count as the same.
 TOLERANCE = 0.02
 # Noise of this deviation is far above a normalization's epsilon.
-LARGE = 4.0
+LARGE_DEVIATION = 4.0
 
 
 class _SeenEnough(BaseException):
@@ -30,7 +30,8 @@ def first_kernels(model: keras.Model, kernels: list[Kernel], batch: Any) -> list
     matrices = [w for w in model.weights if w.ndim > 1 and keras.backend.is_float_dtype(w.dtype)]
     changes = [(weight, ops.full(weight.shape, np.nan, weight.dtype)) for weight in matrices]
     plain, changed = (_inputs(model, kernels, batch, values) for values in ([], changes))
-    # Some layers turn NaN into zeros, so a finite input is no proof. An unchanged one is.
+    # With NaN in every matrix, a first kernel's input stays the same. A finite input would be no
+    # proof, since some layers turn NaN into zeros.
     first = [k for k in changed if np.array_equal(changed[k], plain.get(k, ()))]
     # But augmentation that does not use Keras's seeds changes every input from run to run.
     earliest = next(iter(changed.values()), None)
@@ -53,8 +54,10 @@ def normalized_kernels(model: keras.Model, kernels: list[Kernel], batch: Any) ->
     A convolution's output is followed through the layers that have no weights and double with it,
     such as ReLU and pooling. Each other layer that it reaches must not notice it doubling.
     """
-    convolutions = {id(k.layer): k for k in kernels if k.owner is k.layer and _doubles_itself(k)}
-    followed: dict[int, tuple[Any, Kernel]] = {}  # It holds each tensor, to keep its `id` taken.
+    convolutions = {
+        id(k.layer): k for k in kernels if k.owner is k.layer and _activation_keeps_scale(k)
+    }
+    followed: dict[int, tuple[Any, Kernel]] = {}  # Holding a tensor stops the reuse of its `id`.
     undone: dict[Kernel, bool] = {}
 
     def follow(layer: keras.Layer, inputs: Any, run: Callable[[Any], Any]) -> Any:
@@ -64,10 +67,10 @@ def normalized_kernels(model: keras.Model, kernels: list[Kernel], batch: Any) ->
                 continue
             _, kernel = followed[id(x)]
             is_plain = x is inputs and ops.is_tensor(outputs)
-            if is_plain and not layer.weights and _gains(run, _noise(x, 0.5), 2):
+            if is_plain and not layer.weights and _doubling_gives(run, _noise(x, 0.5), 2):
                 followed[id(outputs)] = outputs, kernel
             else:
-                is_undone = is_plain and _gains(run, _noise(x, LARGE), 1)
+                is_undone = is_plain and _doubling_gives(run, _noise(x, LARGE_DEVIATION), 1)
                 undone[kernel] = undone.get(kernel, True) and is_undone
         if id(layer) in convolutions:
             followed[id(outputs)] = outputs, convolutions[id(layer)]
@@ -105,8 +108,10 @@ def _run(
         model(batch, training=True)
 
 
-def _doubles_itself(kernel: Kernel) -> bool:
-    return _gains(kernel.layer.activation, ops.convert_to_tensor([[-2.0, -0.5, 0.5, 2.0]]), 2)
+def _activation_keeps_scale(kernel: Kernel) -> bool:
+    return _doubling_gives(
+        kernel.layer.activation, ops.convert_to_tensor([[-2.0, -0.5, 0.5, 2.0]]), 2
+    )
 
 
 def _noise(like: Any, deviation: float) -> Any:
@@ -114,7 +119,7 @@ def _noise(like: Any, deviation: float) -> Any:
     return ops.cast(values.astype("float32"), like.dtype)
 
 
-def _gains(run: Callable[[Any], Any], x: Any, factor: int) -> bool:
+def _doubling_gives(run: Callable[[Any], Any], x: Any, factor: int) -> bool:
     """Whether doubling the input multiplies the output by `factor`. Zeros prove nothing."""
     expected, found = factor * _array(run(x)), _array(run(2 * x))
     return bool(np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected))
