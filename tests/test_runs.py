@@ -28,7 +28,7 @@ def test_a_pass_shows_every_image_once_in_an_order_of_its_own():
 
 @pytest.mark.core
 def test_a_killed_run_ends_with_the_weights_of_a_whole_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     store, epochs = Store(tmp_path), []
 
     def noisy(images, rng):

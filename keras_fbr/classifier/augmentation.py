@@ -7,6 +7,7 @@ import dataclasses
 
 import numpy as np
 
+# The largest changes: as a share of a side, in radians, and as logarithms of the scale.
 SHIFT, ANGLE, ZOOM, STRETCH = 0.125, 0.35, 0.25, 0.1
 
 
@@ -18,7 +19,9 @@ class Augmentation:
     strength: float
 
     def __call__(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        images = self._relit(self._moved(images, rng), rng)
+        return self._with_blank_patches(self._relit(self._moved(images, rng), rng), rng)
+
+    def _with_blank_patches(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size = np.array(images.shape[1:3])
         for image in images[: round(self.strength * len(images))]:
             centre, half = rng.random(2) * size, rng.uniform(1 / 8, 1 / 4, 2) * size
@@ -27,7 +30,7 @@ class Augmentation:
         return images
 
     def _moved(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Take the nearest pixel, since interpolation would blur the textures that tell classes."""
+        """Flip, turn, zoom and shift. It takes the nearest pixel, so as not to blur textures."""
         count, height, width, channels = images.shape
         is_warped = rng.random(count) < 0.4 + 0.4 * self.strength
         angle = rng.uniform(-ANGLE, ANGLE, count) * is_warped
@@ -38,7 +41,7 @@ class Augmentation:
             angle += np.pi / 2 * rng.integers(2, size=count)
         cos, sin = np.cos(angle), np.sin(angle)
         y, x = (np.arange(side) - (side - 1) / 2 for side in (height, width))
-        flat = np.arange(count).reshape(-1, 1, 1) * (height * width)
+        pixel_indices = np.arange(count).reshape(-1, 1, 1) * (height * width)
         for side, step, by_y, by_x in [
             (height, width, scale[0] * cos, scale[0] * sin),
             (width, 1, -scale[1] * sin, scale[1] * cos),
@@ -48,11 +51,11 @@ class Augmentation:
             centre = 1.5 * side + np.rint(rng.uniform(-SHIFT, SHIFT, (count, 1)) * side)
             rows, columns = np.float32(np.outer(by_y, y) + centre), np.float32(np.outer(by_x, x))
             places = np.add(np.expand_dims(rows, 2), np.expand_dims(columns, 1)).astype("int32")
-            flat = flat + table.take(places, mode="clip")
-        return images.reshape(-1, channels).take(flat, axis=0)
+            pixel_indices = pixel_indices + table.take(places, mode="clip")
+        return images.reshape(-1, channels).take(pixel_indices, axis=0)
 
     def _relit(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Saturation, contrast, brightness and tint, as one matrix and offset for each image."""
+        """Change saturation, contrast, brightness and tint, by one matrix and offset an image."""
         count, _, _, channels = images.shape
         applies = rng.random((4, count, 1, 1)) < 0.5
         changes = (0.15 + 0.75 * self.strength) * rng.uniform(-1, 1, (3, count, 1, 1))

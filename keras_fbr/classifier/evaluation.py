@@ -26,7 +26,7 @@ class Evaluation:
     class_names: list[str]
     learned: list[int]
     confusion: np.ndarray
-    out: Path = Path()
+    out: Path
 
     @property
     def accuracy(self) -> float:
@@ -78,9 +78,7 @@ class Evaluation:
         )
 
 
-def evaluate(
-    probabilities: np.ndarray, labels: np.ndarray, learned: np.ndarray, class_names: list[str]
-) -> Evaluation:
-    confusion = np.zeros((len(class_names),) * 2, int)
+def confusion_matrix(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    confusion = np.zeros((probabilities.shape[1],) * 2, int)
     np.add.at(confusion, (labels, probabilities.argmax(axis=1)), 1)
-    return Evaluation(class_names, np.bincount(learned).tolist(), confusion)
+    return confusion

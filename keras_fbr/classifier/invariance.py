@@ -13,11 +13,11 @@ FLIPS: dict[str, list[list[int]]] = {
     "all": [[], [2], [1], [1, 2]],
 }
 PER_CLASS, MOST_IMAGES, MOST_VALUES = 100, 3000, 2**23
-# How alike the changes of a class's images must be under a flip, as a mean cosine, to show that
-# it has an orientation: over all classes, or in any one. Either must be well above its noise.
-OVERALL, IN_ONE_CLASS, NOISES = 0.025, 0.25, 3.5
-# Tones that tell this share of the classes' variance are changed most, and least.
-TELLING_TONES = 0.35, 0.75
+# Images have an orientation if a flip changes those of a class alike. The mean cosine between the
+# changes must pass one of these limits, and also be this many times its standard error.
+MEAN_CLASS_LIMIT, ONE_CLASS_LIMIT, STANDARD_ERRORS = 0.025, 0.25, 3.5
+# The strength falls from 1 to 0 as the class explains from this to that share of a tone's variance.
+EXPLAINED_SHARES = 0.35, 0.75
 
 
 def choose_flips(split: Split) -> str:
@@ -28,20 +28,21 @@ def choose_flips(split: Split) -> str:
     if split.images.shape[1] == split.images.shape[2]:
         turns.append(_agreement(split, lambda x: x.swapaxes(1, 2)))
     # Most photographs have an up, so it takes enough images to show that these have none.
-    is_sure = len(turns[0]) and np.linalg.norm(turns[0][:, 1]) / len(turns[0]) < OVERALL
+    noises = turns[0][:, 1]
+    is_sure = len(noises) and np.linalg.norm(noises) / len(noises) < MEAN_CLASS_LIMIT
     return "all" if is_sure and not any(map(_is_oriented, turns)) else "mirror"
 
 
 def choose_strength(split: Split) -> float:
     """Return 1 where brightness, colour and contrast say little of the class, and 0 where much."""
-    tones = [_tones(images) for images in _classes(split)]
+    tones = [_tones(images) for images in _class_samples(split)]
     spread = np.vstack([x - x.mean(axis=0) for x in tones])
     within = np.square(spread).sum(axis=0) / max(1, len(spread) - len(tones))
-    told = 1 - (within + 1e-8) / (np.vstack(tones).var(axis=0, ddof=1) + 1e-8)
-    return round(float(np.interp(told.max(), TELLING_TONES, (1, 0))), 1)
+    explained = 1 - (within + 1e-8) / (np.vstack(tones).var(axis=0, ddof=1) + 1e-8)
+    return round(float(np.interp(explained.max(), EXPLAINED_SHARES, (1, 0))), 1)
 
 
-def _classes(split: Split) -> Iterator[np.ndarray]:
+def _class_samples(split: Split) -> Iterator[np.ndarray]:
     """Yield some images of each class."""
     labels = np.unique(split.labels)
     count = min(PER_CLASS, MOST_IMAGES // len(labels), MOST_VALUES // split.images[0].size)
@@ -51,6 +52,7 @@ def _classes(split: Split) -> Iterator[np.ndarray]:
 
 
 def _tones(images: np.ndarray) -> np.ndarray:
+    """Return each image's brightness, colour cast and contrast."""
     colour = images.mean((1, 2), float)
     grey = colour.mean(axis=1, keepdims=True)
     return np.hstack([grey, colour - grey, images.mean(axis=3).std((1, 2))[:, None]])
@@ -62,7 +64,7 @@ def _agreement(split: Split, flip: Callable[[np.ndarray], np.ndarray]) -> np.nda
     Where a flipped image is as likely as the original, each change has a random sign.
     """
     results = []
-    for images in _classes(split):
+    for images in _class_samples(split):
         changes = _features(images) - _features(flip(images))
         changes /= np.linalg.norm(changes, axis=1, keepdims=True) + 1e-3
         cosines = (changes @ changes.T)[np.triu_indices(len(images), 1)]
@@ -73,8 +75,10 @@ def _agreement(split: Split, flip: Callable[[np.ndarray], np.ndarray]) -> np.nda
 
 def _is_oriented(agreement: np.ndarray) -> bool:
     means, noises = agreement.T
-    overall = means.sum() > max(OVERALL * len(means), NOISES * np.linalg.norm(noises))
-    return bool(overall or (means > np.maximum(IN_ONE_CLASS, NOISES * noises)).any())
+    overall = means.sum() > max(
+        MEAN_CLASS_LIMIT * len(means), STANDARD_ERRORS * np.linalg.norm(noises)
+    )
+    return bool(overall or (means > np.maximum(ONE_CLASS_LIMIT, STANDARD_ERRORS * noises)).any())
 
 
 def _features(images: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The pictures of an evaluation. Users' names are drawn as plain text, never as mathematics."""
 
+import math
 import re
 from typing import Any
 
@@ -9,12 +10,13 @@ from matplotlib.figure import Figure
 from keras_fbr.classifier.evaluation import Evaluation
 from keras_fbr.data import Split
 
-MOST_NAMED, MOST_COUNTED = 120, 20  # Classes, in a confusion matrix.
+# A confusion matrix of more classes than these has no room for their names, or for the counts.
+MOST_NAMED, MOST_COUNTED = 120, 20
 COLUMNS, MOST_MISTAKES = 6, 18
 
 
 def plot_confusion(evaluation: Evaluation) -> Figure:
-    counts, names = evaluation.confusion, [_short(x) for x in evaluation.class_names]
+    counts, names = evaluation.confusion, [_shortened(x) for x in evaluation.class_names]
     side = min(4 + 0.3 * len(names), 16)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.subplots()
@@ -36,7 +38,7 @@ def plot_mistakes(split: Split, probabilities: np.ndarray, class_names: list[str
     answers, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
     wrong = np.flatnonzero(answers != split.labels)
     worst = wrong[np.argsort(-sureness[wrong], kind="stable")][:MOST_MISTAKES]
-    rows = max(1, -(-len(worst) // COLUMNS))
+    rows = max(1, math.ceil(len(worst) / COLUMNS))
     figure = Figure(figsize=(2.1 * COLUMNS, 2.5 * rows + 0.4), layout="constrained")
     figure.suptitle(f"The surest {len(worst)} of {len(wrong):,} mistakes on held-out images")
     for place, index in enumerate(worst, start=1):
@@ -45,15 +47,15 @@ def plot_mistakes(split: Split, probabilities: np.ndarray, class_names: list[str
         shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
         axes.imshow(shown, cmap="gray", vmin=0, vmax=1)
         lines = [
-            _short("/".join(re.split(r"[/\\]", split.names[index])[-2:]), 30),
-            f"is {_short(class_names[split.labels[index]], 26)}",
-            f"{sureness[index]:.0%} sure: {_short(class_names[answers[index]], 20)}",
+            _shortened("/".join(re.split(r"[/\\]", split.names[index])[-2:]), 30),
+            f"is {_shortened(class_names[split.labels[index]], 26)}",
+            f"{sureness[index]:.0%} sure: {_shortened(class_names[answers[index]], 20)}",
         ]
         axes.set_title("\n".join(lines), fontsize=8, parse_math=False)
         axes.set_axis_off()
     return figure
 
 
-def _short(name: str, length: int = 28) -> str:
+def _shortened(name: str, length: int = 28) -> str:
     text = "".join(letter if letter.isprintable() else "?" for letter in name)
     return text if len(text) <= length else "…" + text[1 - length :]

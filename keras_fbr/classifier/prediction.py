@@ -29,7 +29,7 @@ PathLike = str | os.PathLike[str]
 
 MODEL, CARD = "model.keras", "model.json"
 BATCH_VALUES = 2**19
-# How a spreadsheet knows a formula. A negative number is none.
+# A cell that a spreadsheet would run as a formula. It would not run a negative number.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?$)\s*[-=+@]")
 
 
@@ -52,7 +52,7 @@ class Classifier:
         return max(1, BATCH_VALUES // int(np.prod(self.rule.shape)))
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
-        """`images` are as the rule has read them."""
+        """Classify images as `PixelRule.read` returns them."""
         (low, high), size = self.rule.input_range, self.batch_size
         batches = (to_unit_range(images[i : i + size]) for i in range(0, len(images), size))
         return np.concatenate(
@@ -132,13 +132,14 @@ def predict(
 
 
 def to_csv(predictions: Iterable[Prediction]) -> str:
-    """A name that would pass for a formula gets a `./` or, for a class, an apostrophe before it."""
+    """So that no cell is a formula, a file may get `./` before it, and a class an apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["file", "class", "probability"])
     for path, name, probability in predictions:
-        cells = "./" * bool(FORMULA.match(path)) + path, "'" * bool(FORMULA.match(name)) + name
-        writer.writerow([*cells, f"{probability:.4f}"])
+        path = f"./{path}" if FORMULA.match(path) else path
+        name = f"'{name}" if FORMULA.match(name) else name
+        writer.writerow([path, name, f"{probability:.4f}"])
     return text.getvalue()
 
 

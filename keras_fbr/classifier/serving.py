@@ -45,7 +45,7 @@ def _export(classifier: Classifier, path: Path) -> None:
 
     @tf.function(input_signature=[tf.TensorSpec((None, None, None, channels), rule.dtype)])
     def serve(images: Tensor) -> dict[str, Tensor]:
-        # As constants, since variables would die with the object that `tf.saved_model.load` gives.
+        # Constants let `serve` outlive the loaded object, which would free any variables.
         with keras.StatelessScope(weights):
             probabilities = classifier.model(_read(images, rule))
         answers = tf.gather(names, tf.argmax(probabilities, axis=1))
@@ -68,8 +68,8 @@ def _read(images: Tensor, rule: PixelRule) -> Tensor:
     x = tf.cast(images, "float32")
     x = tf.clip_by_value(tf.where(tf.math.is_nan(x), float(low), x), low, high)
     given = tf.shape(x)[3]
-    is_taken = (given == channels) | (given == 1) | (given == 3)
-    tf.debugging.Assert(is_taken, ["`images` must have 1 or 3 channels. Received:", given])
+    is_valid = (given == channels) | (given == 1) | (given == 3)
+    tf.debugging.Assert(is_valid, ["`images` must have 1 or 3 channels. Received:", given])
     if channels == 1:
         x = tf.cond(given == 3, lambda: rounded(tf.reduce_sum(x * LUMA, 3, True)), lambda: x)
     for size in ((tf.shape(x)[1], width), (height, width)):

@@ -13,7 +13,7 @@ from keras_fbr.arguments import check_choice, check_integer
 from keras_fbr.backend import Tensor
 from keras_fbr.classifier import serving
 from keras_fbr.classifier.augmentation import Augmentation
-from keras_fbr.classifier.evaluation import Evaluation, evaluate
+from keras_fbr.classifier.evaluation import Evaluation, confusion_matrix
 from keras_fbr.classifier.invariance import FLIPS, choose_flips, choose_strength
 from keras_fbr.classifier.network import classifier, residual_network
 from keras_fbr.classifier.pictures import plot_confusion, plot_mistakes
@@ -31,15 +31,15 @@ from keras_fbr.runs.checkpoint import Checkpoint
 from keras_fbr.runs.recipe import LearningRate, Recipe
 from keras_fbr.runs.store import Store, output_path
 
-BATCH_SIZE, RATE, WARM_UP, SMOOTHING = 64, 3e-3, 0.05, 0.1
-# Over the number of images. A long run wants a weaker prior than `with_prior`'s default.
+BATCH_SIZE, LEARNING_RATE, WARM_UP_SHARE, LABEL_SMOOTHING = 64, 3e-3, 0.05, 0.1
+# This is divided by the number of images. A long run wants a weaker prior than the default.
 PRIOR_WEIGHT = 4
 # The default length shows about this many images, within these bounds on the epochs.
 IMAGES_SHOWN, EPOCH_BOUNDS = 450_000, (30, 450)
 # The images that were held out are learned in a shorter second run, at a lower rate.
 SECOND_LENGTH, SECOND_RATE = 0.25, 0.3
-MOST_REPEATS = 30  # Of a rare class's images in one pass.
-ROUND = 50  # Steps between chances to save.
+MOST_REPEATS = 30  # How often one pass may show an image of a rare class.
+STEPS_PER_ROUND = 50  # A checkpoint can be saved after each round.
 
 
 def train(
@@ -80,7 +80,8 @@ def train(
     """
     check_choice("flips", flips, ["auto", *FLIPS])
     check_integer("seed", seed, minimum=0)
-    check_integer("epochs", 1 if epochs is None else epochs, minimum=1)
+    if epochs is not None:
+        check_integer("epochs", epochs, minimum=1)
     training.check_channels_last("train")
     store = Store(output_path("train", data, out))
     loaded = load_data(data, image_size=image_size, split=as_given, scratch=store.scratch)
@@ -106,14 +107,17 @@ def train(
         model = classifier(for_export(network), rule.shape, rule.input_range, flips)
         return Classifier(model, loaded.class_names, rule)
 
-    stages = [Stage("training", first, epochs, RATE)]
+    stages = [Stage("training", first, epochs, LEARNING_RATE)]
     if first is not everything:
-        stages.append(Stage("finishing", everything, SECOND_LENGTH * epochs, SECOND_RATE * RATE))
-    _run(network, stages, 0, augmentation, seed, store)
+        stages.append(
+            Stage("finishing", everything, SECOND_LENGTH * epochs, SECOND_RATE * LEARNING_RATE)
+        )
+    _run_stage(network, stages, 0, augmentation, seed, store)
     model = finished()
     probabilities = model.probabilities(held_out.images)
-    evaluation = evaluate(probabilities, held_out.labels, everything.labels, loaded.class_names)
-    evaluation = dataclasses.replace(evaluation, out=store.path)
+    confusion = confusion_matrix(probabilities, held_out.labels)
+    learned = np.bincount(everything.labels).tolist()
+    evaluation = Evaluation(loaded.class_names, learned, confusion, store.path)
     evaluation.show()
     store.json("report.json", evaluation.summary)
     store.file("confusion.png", lambda path: plot_confusion(evaluation).savefig(path))
@@ -121,7 +125,7 @@ def train(
     store.file("mistakes.png", lambda path: plot_mistakes(*mistakes).savefig(path))
     if first is not everything:
         console.print(f"Now learning from the {len(held_out):,} held-out images too.")
-        _run(network, stages, 1, augmentation, seed, store)
+        _run_stage(network, stages, 1, augmentation, seed, store)
         model = finished()
     model.save(store)
     serving.export_saved_model(store)
@@ -140,20 +144,20 @@ class Stage:
 
     @property
     def rounds(self) -> tuple[int, int]:
-        """How many there are, and the steps of each."""
+        """The number of rounds, and the steps in each."""
         steps = math.ceil(self.epochs * len(self.split) / BATCH_SIZE)
-        return math.ceil(steps / ROUND), min(steps, ROUND)
+        return math.ceil(steps / STEPS_PER_ROUND), min(steps, STEPS_PER_ROUND)
 
 
-def _new_network(split: Split, classes: int, is_aligned: bool, seed: int) -> keras.Model:
+def _new_network(split: Split, classes: int, keeps_places: bool, seed: int) -> keras.Model:
     keras.utils.set_random_seed(seed)
     sample = split.pixels[:: 1 + split.images.size // 2**23]
     strength = PRIOR_WEIGHT / max(len(split), FEWEST_IMAGES)
-    plain = residual_network(sample, classes, is_aligned)
+    plain = residual_network(sample, classes, keeps_places)
     return with_prior(plain, split.pixels, strength, verbose=False)
 
 
-def _run(
+def _run_stage(
     network: keras.Model,
     stages: list[Stage],
     number: int,
@@ -171,19 +175,21 @@ def _run(
         batch_size=BATCH_SIZE,
         validate_every=steps,
     )
-    batches = Batches(stage.split, recipe, seed, _balanced(stage.split.labels))
+    batches = Batches(stage.split, recipe, seed, _balanced_rows(stage.split.labels))
     checkpoint = Checkpoint(store, f"runs/{stage.name}.npz")
     lengths = [math.prod(each.rounds) for each in stages]
     done = sum(lengths[:number]) + checkpoint.step
     if 0 < checkpoint.step < rounds * steps:
         console.print(f"Resuming at {done / sum(lengths):.0%}.")
     with training_bar(stage.name, sum(lengths), done) as bar:
-        run = training.train(network, batches, rounds, [bar], loss=_loss, checkpoint=checkpoint)
+        run = training.train(
+            network, batches, rounds, [bar], loss=_smoothed_loss, checkpoint=checkpoint
+        )
     if run.diverged:
         raise ValueError("Training diverged to NaN or infinity. Try another `seed` and `out`.")
 
 
-def _balanced(labels: np.ndarray) -> np.ndarray:
+def _balanced_rows(labels: np.ndarray) -> np.ndarray:
     """Return the rows of a pass, in whole batches, in which rare classes' images recur."""
     counts = np.bincount(labels)
     repeats = np.minimum(np.rint(counts.max() / np.maximum(counts, 1)), MOST_REPEATS).astype(int)
@@ -193,11 +199,13 @@ def _balanced(labels: np.ndarray) -> np.ndarray:
 
 def _warm_cosine(rate: float, steps_per_epoch: int, epochs: int) -> LearningRate:
     steps = steps_per_epoch * epochs
-    warm = int(WARM_UP * steps)
+    warm = int(WARM_UP_SHARE * steps)
     cosine = keras.optimizers.schedules.CosineDecay
     return cosine(0.0, steps - warm, warmup_target=rate, warmup_steps=warm)
 
 
-def _loss(labels: Tensor, logits: Tensor) -> Tensor:
+def _smoothed_loss(labels: Tensor, logits: Tensor) -> Tensor:
     targets = ops.one_hot(ops.cast(ops.reshape(labels, (-1,)), "int32"), logits.shape[-1])
-    return keras.losses.categorical_crossentropy(targets, logits, True, SMOOTHING)
+    return keras.losses.categorical_crossentropy(
+        targets, logits, from_logits=True, label_smoothing=LABEL_SMOOTHING
+    )

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import keras
@@ -25,18 +26,18 @@ class Batches(keras.utils.PyDataset):
         super().__init__()
         self.split, self.recipe, self.seed, self.first_step = split, recipe, seed, 0
         self.rows = np.arange(len(split)) if rows is None else rows
-        self._pass = functools.lru_cache(1)(self._shuffled)
+        self._batches_of_pass = functools.lru_cache(1)(self._shuffled)
 
     def __getitem__(self, index: int) -> Batch:
         number, place = divmod(self.first_step + index, self.recipe.steps_per_pass(len(self.rows)))
-        images, labels = self.split.batch(self._pass(number)[place])
+        images, labels = self.split.batch(self._batches_of_pass(number)[place])
         if self.recipe.augment:
             rng = np.random.default_rng([self.seed, number, 1 + place])
             images = np.asarray(self.recipe.augment(images, rng), "float32")
         return images, labels
 
     def for_fit(self) -> Any:
-        """Keras would give TensorFlow a tuner, whose sleeping thread can double a run's time."""
+        """Return the input of `fit`, without `tf.data`'s autotuning, which can double its time."""
         if not TENSORFLOW:
             return self
         import tensorflow as tf
@@ -64,7 +65,7 @@ class InOrder(keras.utils.PyDataset):
         self.split, self.batch_size = split, batch_size
 
     def __len__(self) -> int:
-        return -(-len(self.split) // self.batch_size)
+        return math.ceil(len(self.split) / self.batch_size)
 
     def __getitem__(self, index: int) -> Batch:
         return self.split.batch(slice(index * self.batch_size, (index + 1) * self.batch_size))

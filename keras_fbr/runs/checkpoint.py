@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_fbr.runs.store import Store
 
-SECONDS = 10
+SECONDS_BETWEEN_SAVES = 10
 
 
 class Checkpoint(keras.callbacks.Callback):
@@ -15,7 +15,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     def __init__(self, store: Store, name: str) -> None:
         super().__init__()
-        self.store, self.name, self.saved = store, name, time.monotonic()
+        self.store, self.name, self.saved_at = store, name, time.monotonic()
 
     @property
     def step(self) -> int:
@@ -31,10 +31,13 @@ class Checkpoint(keras.callbacks.Callback):
         return self.step
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        is_due = time.monotonic() - self.saved >= SECONDS or epoch + 1 == self.params["epochs"]
+        is_due = (
+            time.monotonic() - self.saved_at >= SECONDS_BETWEEN_SAVES
+            or epoch + 1 == self.params["epochs"]
+        )
         if is_due and np.isfinite(logs["loss"]):
             self.store.write_arrays(self.name, [x.numpy() for x in _state(self.model)])
-            self.saved = time.monotonic()
+            self.saved_at = time.monotonic()
 
 
 def _state(model: keras.Model) -> list[keras.Variable]:

@@ -1,4 +1,4 @@
-"""The output folder: it belongs to one set of settings, and its files are whole or absent."""
+"""The output folder. It belongs to one set of settings, and never holds a half-written file."""
 
 import json
 import math
@@ -35,7 +35,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Other programs have a file of that name too.
+        # Other programs write a settings.json too.
         ours = self.has(SETTINGS) and b'"format_version"' in (path / SETTINGS).read_bytes()
         if path.exists() and not ours and (not path.is_dir() or any(path.glob("[!.]*"))):
             raise ValueError(f"'{path}' exists and holds no run of ours. Choose another `out`.")
@@ -49,7 +49,7 @@ class Store:
         return (self.path / name).exists()
 
     def settings(self) -> dict[str, Any]:
-        """Return those of the runs that were begun here, if any were."""
+        """Return the settings of the runs that were begun here, if any were."""
         return self.json(SETTINGS, dict) if self.has(SETTINGS) else {}
 
     def claim(self, settings: Mapping[str, Any]) -> None:

@@ -64,7 +64,7 @@ def train(
     loss: Callable | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Run:
-    """With a `checkpoint`, the run goes on from where that was last saved."""
+    """Compile and fit a model. With a `checkpoint`, go on from where that was last saved."""
     recipe, images = batches.recipe, len(batches.split)
     steps = recipe.steps_per_epoch(images)
     model.compile(
