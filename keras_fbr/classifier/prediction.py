@@ -16,7 +16,7 @@ import keras
 import numpy as np
 
 from keras_fbr.arguments import listing
-from keras_fbr.data.arrays import as_uint8, white_of, with_channels
+from keras_fbr.data.arrays import as_channels_last, as_uint8, white_level
 from keras_fbr.data.decoding import ImageLike
 from keras_fbr.data.files import list_files
 from keras_fbr.data.loading import read_all
@@ -145,8 +145,8 @@ def to_csv(predictions: Iterable[Prediction]) -> str:
 
 def _from_array(images: np.ndarray, rule: PixelRule) -> list[tuple[str, ImageLike]]:
     is_one = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, rule.shape[2]))
-    batch = with_channels("images", images[None] if is_one else images)
-    white = white_of(batch) if rule.dtype == "uint8" and rule.range != (-1, 1) else None
+    batch = as_channels_last("images", images[None] if is_one else images)
+    white = white_level(batch) if rule.dtype == "uint8" and rule.range != (-1, 1) else None
     return [(f"image {number}", as_uint8(image, white)) for number, image in enumerate(batch)]
 
 

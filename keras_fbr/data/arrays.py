@@ -27,12 +27,14 @@ def open_npz(path: Path, scratch: Path | None) -> Source:
         with (
             zipfile.ZipFile(path) as archive,
             tempfile.TemporaryDirectory(
-                "", ".unpacked-", scratch, ignore_cleanup_errors=True
+                prefix=".unpacked-", dir=scratch, ignore_cleanup_errors=True
             ) as folder,
         ):
             members = {Path(name).stem.lower(): name for name in archive.namelist()}
             wanted = {"class_names"}.union(*_keys(members).values()) & members.keys()
-            arrays = {key: _map(archive.extract(members[key], folder)) for key in sorted(wanted)}
+            arrays = {
+                key: _memory_map(archive.extract(members[key], folder)) for key in sorted(wanted)
+            }
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(
             f"'{path}' must be a folder, a zip archive, a CSV file or an .npz file: {error}"
@@ -40,7 +42,7 @@ def open_npz(path: Path, scratch: Path | None) -> Source:
     return open_arrays(arrays)
 
 
-def _map(file: str) -> np.ndarray:
+def _memory_map(file: str) -> np.ndarray:
     try:
         return np.load(file, mmap_mode="r")
     except ValueError as error:
@@ -53,17 +55,18 @@ def _map(file: str) -> np.ndarray:
 def open_arrays(arrays: Mapping[str, np.ndarray]) -> Source:
     found = {key.lower(): np.asarray(array) for key, array in arrays.items()}
     keys = _keys(found)
-    images = {split: with_channels(x, found[x]) for split, (x, _) in keys.items()}
-    whites = {split: white_of(array) for split, array in images.items()}
+    images = {split: as_channels_last(x, found[x]) for split, (x, _) in keys.items()}
+    whites = {split: white_level(array) for split, array in images.items()}
     values = {split: _flat_labels(y, found[y], len(found[x])) for split, (x, y) in keys.items()}
     class_names, labels = _number_classes(values, found.get("class_names"))
 
     def read(split: str, indices: np.ndarray) -> Iterator[np.ndarray]:
-        array, white, usual = images[split], whites[split], whites["train"]
+        """Bring each split to the scale of the training images."""
+        array, white, train_white = images[split], whites[split], whites["train"]
         if "uint8" in (array.dtype, images["train"].dtype):
             return (as_uint8(array[index], white) for index in indices)
-        if white and usual and white != usual:
-            return (array[index] * np.float32(usual) / white for index in indices)
+        if white and train_white and white != train_white:
+            return (array[index] * np.float32(train_white) / white for index in indices)
         return (array[index] for index in indices)
 
     return Source(class_names, labels, read, channels=1 if images["train"].shape[3] == 1 else 3)
@@ -86,7 +89,7 @@ def _keys(arrays: Collection[str]) -> dict[str, tuple[str, str]]:
     return keys
 
 
-def with_channels(key: str, images: np.ndarray) -> np.ndarray:
+def as_channels_last(key: str, images: np.ndarray) -> np.ndarray:
     if images.dtype.kind not in "buif":
         raise ValueError(f"`{key}` must hold numbers. Received: dtype {images.dtype}.")
     result = images[..., None] if images.ndim == 3 else images
@@ -102,8 +105,8 @@ def with_channels(key: str, images: np.ndarray) -> np.ndarray:
     return result
 
 
-def white_of(images: np.ndarray) -> int | None:
-    """Return 1 or 255 if that is the scale of most of the images. Splits may differ in it."""
+def white_level(images: np.ndarray) -> int | None:
+    """Return the value of white, 1 or 255, if most of the images are at such a scale."""
     if images.dtype == "uint8":
         return 1 if images.max() <= 1 else 255
     some = images[:: 1 + len(images) // 200]
@@ -114,7 +117,7 @@ def white_of(images: np.ndarray) -> int | None:
 
 
 def as_uint8(image: np.ndarray, white: int | None) -> np.ndarray:
-    """An image of an unknown scale stays as it is."""
+    """Scale an image so that `white` becomes 255. If that is unknown, leave the image as it is."""
     if not white or (white == 255 and image.dtype == "uint8"):
         return image
     return np.rint(np.nan_to_num(image * np.float32(255 / white))).clip(0, 255).astype("uint8")

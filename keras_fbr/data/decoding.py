@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageFile
 # A function stands for a file's bytes, so that an archive is read only as it is decoded.
 ImageLike = str | os.PathLike[str] | bytes | np.ndarray | Callable[[], bytes]
 
-# Named, because Pillow would also hand PostScript files to an interpreter.
+# The formats are listed, because Pillow would also hand PostScript files to an interpreter.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "JPEG2000", "AVIF")
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_PIXELS, MOST_BANDS = 400_000_000, 32
@@ -29,7 +29,7 @@ ORIENTATIONS = {
     7: (-1, -1, True),
     8: (1, -1, True),
 }
-_opening = threading.Lock()
+_limit_lock = threading.Lock()
 
 
 class Decoded(NamedTuple):
@@ -40,10 +40,10 @@ class Decoded(NamedTuple):
 
 
 def decode(image: ImageLike, side: int, keep_alpha: bool = False) -> Decoded:
-    """A large JPEG may come smaller, but not under 4 × `side`.
+    """Decode an image that will be resized to `side`, or raise a `ValueError` that says why not.
 
-    Where the format makes a band transparency, the image is laid on white, unless `keep_alpha`.
-    Any file that cannot be read raises a `ValueError`.
+    A large JPEG is decoded at a reduced size, of at least 4 × `side`. An image that its format
+    marks as transparent is laid on white, unless `keep_alpha` is set.
     """
     if isinstance(image, np.ndarray):
         return Decoded(np.atleast_3d(image))
@@ -71,7 +71,9 @@ def _read(file: IO[bytes], side: int, keep_alpha: bool) -> Decoded:
             return Decoded(_upright(deep, _orientation(picture)))
         picture.draft(None, (4 * side, 4 * side))
         picture.load()
-        return Decoded(_upright(np.asarray(_plain(picture, keep_alpha)), _orientation(picture)))
+        return Decoded(
+            _upright(np.asarray(_as_grey_or_rgb(picture, keep_alpha)), _orientation(picture))
+        )
 
 
 def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -81,8 +83,8 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
-    """Pillow's limit is below a phone's 200 megapixels, and is a global. Ours replaces it."""
-    with _opening:
+    """Open without Pillow's global limit, which is below a phone's 200 megapixels."""
+    with _limit_lock:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
             return Image.open(file, formats=FORMATS)
@@ -90,7 +92,7 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-def _plain(picture: Image.Image, keep_alpha: bool) -> Image.Image:
+def _as_grey_or_rgb(picture: Image.Image, keep_alpha: bool) -> Image.Image:
     if picture.mode.startswith("I"):
         return picture.convert("I;16") if picture.format == "PPM" else picture
     if picture.has_transparency_data:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from keras_fbr.data.decoding import ImageLike, decode
 
-# Includes HEIC, which Pillow cannot read: such photographs must be named, not skipped.
+# Pillow cannot read HEIC. It is listed so that such photographs are reported, and not skipped.
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
@@ -40,7 +40,7 @@ class File:
 
     @functools.cached_property
     def is_image(self) -> bool:
-        """Judge by the extension, and by the content where there is none, as in `scan.001`."""
+        """Judge by the extension or, for a name without one such as `scan.001`, by the content."""
         if re.fullmatch(r"\.[a-z]\w{0,5}|\.7z", self.suffix):
             return self.suffix in IMAGE_SUFFIXES
         with contextlib.suppress(ValueError, OSError):
@@ -54,7 +54,7 @@ def list_files(path: Path) -> list[File]:
     return sorted(files, key=lambda file: file.parts)
 
 
-def normal(text: str) -> str:
+def normalize_accents(text: str) -> str:
     """macOS and other systems spell the same accented letter with different code points."""
     return unicodedata.normalize("NFC", text)
 
@@ -63,7 +63,7 @@ def _in_folder(folder: Path, parts: tuple[str, ...], above: frozenset[Path]) -> 
     if (real := folder.resolve()) in above:  # A link back to a parent.
         return
     for entry in os.scandir(folder):
-        below = (*parts, normal(entry.name))
+        below = (*parts, normalize_accents(entry.name))
         if entry.is_dir():
             if not _is_clutter([entry.name, ""]):
                 yield from _in_folder(folder / entry.name, below, above | {real})
@@ -88,7 +88,7 @@ def _in_archive(path: Path) -> Iterator[File]:
         if not member.flag_bits & UTF8_NAMES:  # macOS writes UTF-8 and does not say so.
             with contextlib.suppress(UnicodeError):
                 name = name.encode("cp437").decode()
-        parts = tuple(part for part in re.split(r"[/\\]", normal(name)) if part != ".")
+        parts = tuple(part for part in re.split(r"[/\\]", normalize_accents(name)) if part != ".")
         if parts[-1] and not _is_clutter(parts):
             yield File(parts, "/".join([str(path), *parts]), functools.partial(read, member))
 

@@ -42,8 +42,8 @@ class Folder:
         return set(self.unwrapped().folders)
 
     @property
-    def originals(self) -> list[Folder]:
-        """Its folders, but for copies of the data, which hold most of their siblings' names."""
+    def folders_without_copies(self) -> list[Folder]:
+        """Leave out a copy of the data, a folder that holds most of its siblings' names."""
         names, most = self.folders.keys(), max(2, len(self.folders) / 2)
         return [x for x in self.folders.values() if len(names & (x.inner_names - {x.name})) < most]
 
@@ -55,14 +55,14 @@ class Folder:
 def find_classes(root: Folder) -> Layout | None:
     """Return the layout, or `None` if the training images are not in class folders."""
     top, splits = root.unwrapped(), collections.defaultdict(list)
-    for folder in (folders := top.originals):
+    for folder in (folders := top.folders_without_copies):
         splits[split_named(folder.name)].append(folder)
     others, has_held_out = splits.pop(None, []), bool(splits.keys() - {"train"})
     # Beside a test split, a lone folder of class folders is the training split by any name.
     candidates = splits.get("train", others if has_held_out and len(others) == 1 else [])
     trains = [folder for folder in candidates if len(folder.inner_names) > 1]
     if trains and (has_held_out or not others):
-        return _with_held_out(_only(trains).unwrapped(), splits)
+        return _with_held_out(_choose_one(trains).unwrapped(), splits)
     if len(folders) < 2 or ("train" in splits and has_held_out and len(others) < 2):
         return None
     if not top.depth or split_named(top.name) != "train":
@@ -71,14 +71,14 @@ def find_classes(root: Folder) -> Layout | None:
 
 
 def _with_held_out(train: Folder, splits: dict[Any, list[Folder]]) -> Layout:
-    """A held-out folder with no folder named like a class has no labels, and is left out."""
-    layout = {"train": {folder.name: folder.images for folder in train.originals}}
+    """Add the held-out splits. One without a folder that is named like a class has no labels."""
+    layout = {"train": {folder.name: folder.images for folder in train.folders_without_copies}}
     spellings = {name.casefold(): name for name in train.folders}
     for split in ("validation", "test"):
         labelled = [x for x in splits.get(split, []) if _class_level(x, spellings)]
         if labelled:
             layout[split] = collections.defaultdict(list)
-            for name, folder in _class_level(_only(labelled), spellings).items():
+            for name, folder in _class_level(_choose_one(labelled), spellings).items():
                 known = name if name in train.folders else spellings.get(name.casefold(), name)
                 layout[split][known] += folder.images
     return layout
@@ -90,7 +90,7 @@ def _class_level(folder: Folder, classes: dict[str, str]) -> dict[str, Folder]:
     return deeper or (inner if any(name.casefold() in classes for name in inner) else {})
 
 
-def _only(folders: list[Folder]) -> Folder:
+def _choose_one(folders: list[Folder]) -> Folder:
     plain = [folder for folder in folders if folder.name.lower() in SPLIT_WORDS]
     if len(folders) > 1 and len(plain) != 1:
         names = listing(folder.name for folder in folders)
@@ -99,7 +99,7 @@ def _only(folders: list[Folder]) -> Folder:
 
 
 def _check_unambiguous(folders: list[Folder], has_train: bool) -> None:
-    """Equal subfolders may be classes within splits. Dates, as in `cat/2023`, are not."""
+    """Refuse folders that could be splits, as when they share subfolders that are not dates."""
     shared = set.intersection(*(folder.inner_names for folder in folders))
     undated = [name for name in shared if not DATE.search(name)]
     is_nested = len(undated) > 1 and not any(folder.is_mostly_flat for folder in folders)

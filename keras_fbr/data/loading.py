@@ -16,13 +16,13 @@ from keras_fbr.data.decoding import ImageLike
 from keras_fbr.data.opening import DataLike, open_source
 from keras_fbr.data.pixels import PixelRule, Shape, to_unit_range
 from keras_fbr.data.source import Source
-from keras_fbr.data.splits import Choice, three_ways
+from keras_fbr.data.splits import ChosenImages, three_ways
 from keras_fbr.data.survey import Size, choose_rule
 from keras_fbr.progress import track
 
-SURVEYED = 200  # Images that tell the size and the range of them all.
+SURVEYED_IMAGES = 200  # This many decide the size and the pixel range of all.
 MOST_UNREADABLE = 0.05  # More than this share is a fault in the data set, and not bad luck.
-ONCE_CLEAN = "once copies of held-out images and unreadable files are left out"
+AFTER_CLEANING = "once copies of held-out images and unreadable files are left out"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Pixels:
 
 @dataclass(frozen=True)
 class Split:
-    """`images` `(n, height, width, channels)` as `PixelRule.read` gives them, mapped from disk."""
+    """Labelled images `(n, height, width, channels)`, as `PixelRule.read` gave them, on disk."""
 
     images: np.ndarray
     labels: np.ndarray
@@ -96,25 +96,26 @@ def load_data(
     image_size: Size = None,
     channels: int | None = None,
     images_per_class: int | None = None,
-    split: Callable[[Source, int | None], Choice] = three_ways,
+    split: Callable[[Source, int | None], ChosenImages] = three_ways,
     eight_bit: bool = False,
     scratch: Path | None = None,
 ) -> Data:
     """Split and decode `data`. `compare` describes the first three options.
 
-    `eight_bit` rounds deep images to 8 bits of their usual range. `scratch` holds the pixels.
+    `split` chooses the held-out images, and `eight_bit` rounds deep images to 8 bits of their usual
+    range. The decoded pixels are kept in a temporary file in the folder `scratch`.
     """
     if images_per_class is not None:
         check_integer("images_per_class", images_per_class, minimum=1)
     source = (data if isinstance(data, Source) else open_source(data, scratch)).learnable()
     chosen = split(source, images_per_class)
-    surveyed = _spread(chosen["train"][1], source.labels["train"])
+    surveyed = _survey_sample(chosen["train"][1], source.labels["train"])
     images = source.read("train", surveyed)
     rule = choose_rule(images, image_size, channels, source.channels, eight_bit)
     digest = hashlib.sha256()
     labels, names, unreadable, held_out, ends, copies = [], [], [], set(), {}, 0
     with tempfile.TemporaryFile(dir=scratch) as file:
-        for name in ("test", "validation", "train"):
+        for name in ("test", "validation", "train"):  # Of equal images, the held-out one is kept.
             origin, indices = chosen.get(name, ("train", surveyed[:0]))
             decoded = read_all(source.read(origin, indices), rule)
             hashes = set()
@@ -146,7 +147,7 @@ def load_data(
     }
     kept = np.unique(splits["train"].labels)
     if lost := [name for label, name in enumerate(source.class_names) if label not in kept]:
-        problem = f"classes that have no training images, {ONCE_CLEAN}: {listing(lost)}."
+        problem = f"classes that have no training images, {AFTER_CLEANING}: {listing(lost)}."
         if len(kept) < 2 or len(lost) > len(kept):
             raise ValueError(f"There are {problem}")
         rest = replace(source.with_classes(kept), notes=[*source.notes, f"Left out {problem}"])
@@ -154,7 +155,7 @@ def load_data(
         options |= {"image_size": image_size, "channels": channels}
         return load_data(rest, images_per_class=images_per_class, **options)
     if empty := [name for name in chosen if not splits[name]]:
-        raise ValueError(f"The {empty[0]} split has no images, {ONCE_CLEAN}.")
+        raise ValueError(f"The {empty[0]} split has no images, {AFTER_CLEANING}.")
     notes = [*source.notes]
     if unreadable:
         notes.append(f"Left out images that cannot be read: {listing(unreadable, 100)}.")
@@ -188,8 +189,8 @@ def read_all(images: Iterable[ImageLike], rule: PixelRule) -> Iterator[np.ndarra
             yield from (map if isinstance(chunk[0], np.ndarray) else pool.map)(attempt, chunk)
 
 
-def _spread(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return a sample of the indices that, unless the classes are many, has two of each."""
-    classes = np.unique(labels[indices])[: SURVEYED // 2]
+def _survey_sample(indices: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return evenly spaced indices, and two of each class unless the classes are many."""
+    classes = np.unique(labels[indices])[: SURVEYED_IMAGES // 2]
     pairs = [indices[labels[indices] == label][:2] for label in classes]
-    return np.unique(np.concatenate([indices[:: 1 + len(indices) // SURVEYED], *pairs]))
+    return np.unique(np.concatenate([indices[:: 1 + len(indices) // SURVEYED_IMAGES], *pairs]))

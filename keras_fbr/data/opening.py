@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_fbr.arguments import listing
 from keras_fbr.data.arrays import open_arrays, open_npz
-from keras_fbr.data.files import File, list_files, normal
+from keras_fbr.data.files import File, list_files, normalize_accents
 from keras_fbr.data.folders import Folder, find_classes
 from keras_fbr.data.source import Source
 from keras_fbr.data.tables import TABLE_SUFFIXES, find_labels
@@ -35,7 +35,7 @@ def open_source(data: DataLike, scratch: Path | None = None) -> Source:
     if holds_files(path):
         return _open_files(path, list_files(path))
     if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-        table = File((normal(path.name),), str(path), path)
+        table = File((normalize_accents(path.name),), str(path), path)
         return _open_files(path, list_files(path.parent), table)
     if path.exists():
         return open_npz(path, scratch)

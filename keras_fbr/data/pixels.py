@@ -12,7 +12,7 @@ Shape = tuple[int, int, int]
 Range = tuple[float, float]
 
 LUMA = np.array([19595, 38470, 7471], "float32") / 2**16  # Pillow's weights for grey.
-FEWEST_LEVELS = 16  # Of 255. A deep image that spans fewer would lose its content at 8 bits.
+FEWEST_LEVELS = 16  # A deep image that spans fewer of the 255 would lose its content at 8 bits.
 RESIZE_RULE = (
     "Apply the EXIF rotation, scale 8-bit pixels from 0..255 and others from pixel_range to 0..1, "
     "lay transparent pixels on white, convert to the model's channels, and stretch the whole image "
@@ -116,7 +116,7 @@ def _whole_range(pixels: np.ndarray) -> Range:
 
 
 def _with_channels(pixels: np.ndarray, channels: int, may_have_alpha: bool) -> np.ndarray:
-    """Grey stays one band, which is less to resize."""
+    """Convert to the model's channels, except that grey stays one band until it is resized."""
     dtype, white = pixels.dtype, 255 if pixels.dtype == "uint8" else 1
     if pixels.shape[2] == channels:
         return pixels

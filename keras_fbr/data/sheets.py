@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import charset_normalizer
 
-from keras_fbr.data.files import IMAGE_SUFFIXES, File, normal
+from keras_fbr.data.files import IMAGE_SUFFIXES, File, normalize_accents
 
 DELIMITERS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -20,7 +20,7 @@ IMAGE_TITLE = re.compile(r"id|file|image|img|name|path|photo", re.IGNORECASE)
 # In order of preference.
 LABEL_TITLES = ("label", "labels", "class", "classname", "category", "target")
 
-Row = tuple[int, list[str]]  # Its line, and its cells.
+Row = tuple[int, list[str]]  # A row's line number, and its cells.
 
 
 class ImageIndex:
@@ -49,17 +49,17 @@ class Sheet:
 
 
 def read_sheet(file: File, index: ImageIndex) -> Sheet | None:
-    """The delimiter and the column that best name the images are the right ones."""
+    """Read a table with the delimiter that gives the best column of image names, if any does."""
     if len(content := file.read_bytes()) > LARGEST_TABLE:
         raise ValueError(f"'{file.name}' is larger than the limit of {LARGEST_TABLE:,} bytes.")
     guess = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=ENCODINGS).best()
-    text = normal(str(guess or "")).lstrip("\ufeff")
+    text = normalize_accents(str(guess or "")).lstrip("\ufeff")
     start, scores = "\n".join(text.splitlines()[:ROWS_TO_GUESS_FROM]), {}
     for delimiter in DELIMITERS:
         columns = list(zip(*(cells for _, cells in _rows(start, delimiter)), strict=True))
         for column, cells in enumerate(columns):
             if named := [cell for cell in cells if index.find(cell)]:
-                scores[delimiter, column] = len(columns) > 1, *_likeness(cells, named)
+                scores[delimiter, column] = len(columns) > 1, *_likeness_to_names(cells, named)
     if not scores:
         return None
     delimiter, column = max(scores, key=scores.__getitem__)
@@ -93,8 +93,8 @@ def _rows(text: str, delimiter: str) -> list[Row]:
     return [(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
 
 
-def _likeness(cells: tuple[str, ...], named: list[str]) -> tuple[int, ...]:
-    """Order columns by how much they look like names. Labels and row numbers may match too."""
+def _likeness_to_names(cells: tuple[str, ...], named: list[str]) -> tuple[int, ...]:
+    """Score a column as names of images, since labels and row numbers may match some files too."""
     is_varied = 2 * len(set(named)) > len(named)
     has_title = any(IMAGE_TITLE.search(cell) for cell in cells[: cells.index(named[0])])
     numbers = [int(cell) for cell in cells if cell.isdecimal()]

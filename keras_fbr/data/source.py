@@ -38,7 +38,7 @@ class Source:
             An image with a negative label is not used.
         read: Takes a split and ascending indices, and yields those images.
         names: The name of each image, where the images are files.
-        channels: Those of a grey or colour image, unless the user asks for others.
+        channels: How many channels a grey or colour image gets, unless the user chooses.
         notes: What was left out, for the user to read.
     """
 
@@ -70,4 +70,4 @@ class Source:
             raise ValueError(f"Expected training images of two or more classes. Found: {found}.")
         lost = sorted(set(self.class_names) - set(result.class_names))
         note = f"Left out classes that have no training image: {listing(lost)}."
-        return replace(result, notes=self.notes + [note] * bool(lost))
+        return replace(result, notes=[*self.notes, note]) if lost else result

@@ -5,7 +5,7 @@ import numpy as np
 from keras_fbr.data.source import Source
 
 # For each of our splits, the source's split that it comes from, and ascending indices into that.
-Choice = dict[str, tuple[str, np.ndarray]]
+ChosenImages = dict[str, tuple[str, np.ndarray]]
 
 HELD_OUT_SHARE = 0.2
 # Validation runs after every epoch, so it follows the training set's size within these bounds.
@@ -14,8 +14,8 @@ VALIDATION_BOUNDS = (1000, 5000)
 
 def three_ways(
     source: Source, per_class: int | None, bounds: tuple[int, int] = VALIDATION_BOUNDS
-) -> Choice:
-    """Images to test on, to tune on and to train on."""
+) -> ChosenImages:
+    """Choose the images to test on, to tune on and to train on."""
     # Given one held-out split, whatever its name, we score on it and tune on a part of train.
     given = [split for split in ("test", "validation") if split in source.labels]
     chosen = {
@@ -30,8 +30,8 @@ def three_ways(
     return chosen | {"train": _from_train([pool[:per_class] for pool in pools])}
 
 
-def as_given(source: Source, per_class: int | None) -> Choice:
-    """The source's own splits, or if it holds nothing out, a part of train to validate on."""
+def as_given(source: Source, per_class: int | None) -> ChosenImages:
+    """Keep the source's own splits. If it holds nothing out, validate on a part of train."""
     chosen = {
         name: _whole(source, name) for name in ("test", "validation") if name in source.labels
     }

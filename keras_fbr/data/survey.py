@@ -19,35 +19,39 @@ USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 65535))
 
 
 class Traits(NamedTuple):
-    """Of one image. If it is deep, `values` is a sample of its pixels and `ends` its range."""
+    """What the survey keeps of an image. For a deep one, that includes some pixels and a range."""
 
     size: tuple[int, ...]
     bands: int
     dtype: str
     values: np.ndarray
-    ends: Range | None
+    pixel_range: Range | None
 
 
 def choose_rule(
-    images: Iterable[ImageLike], size: Size, channels: int | None, usual: int, eight_bit: bool
+    images: Iterable[ImageLike],
+    size: Size,
+    channels: int | None,
+    usual_channels: int,
+    eight_bit: bool,
 ) -> PixelRule:
-    """`usual` is the channels of a grey or colour image. `eight_bit` rounds deep pixels."""
+    """Survey `images`. The other arguments are `load_data`'s, and the `Source`'s `channels`."""
     if channels is not None:
         check_choice("channels", channels, range(1, MOST_BANDS + 1))
     sample = []
     for image in images:
-        with contextlib.suppress(ValueError, OSError):  # Loading names all of these together.
+        with contextlib.suppress(ValueError, OSError):  # `load_data` reports unreadable files.
             sample.append(_traits(decode(image, LARGEST_OWN_SIZE, keep_alpha=True)))
-    bands = _commonest([x.bands for x in sample] or [usual])
+    bands = _commonest([x.bands for x in sample] or [usual_channels])
     shape = (
         *_sides(size, {x.size for x in sample}),
-        channels or (usual if bands in (1, 3) else bands),
+        channels or (usual_channels if bands in (1, 3) else bands),
     )
     dtype = _commonest([x.dtype for x in sample] or ["uint8"])
     deep = [x.values for x in sample if len(x.values)]
     if dtype == "uint8" or not deep:
         return PixelRule(shape)
-    found = _robust_range([x.ends for x in sample if x.ends])
+    found = _range_of_all([x.pixel_range for x in sample if x.pixel_range])
     usual_range = next((x for x in USUAL_RANGES if _share_of(x, found)), None)
     if usual_range and (eight_bit or _has_eight_bits(deep, usual_range, dtype)):
         return PixelRule(shape, usual_range)
@@ -58,7 +62,7 @@ def choose_rule(
 
 
 def _share_of(whole: Range, part: Range) -> float:
-    """Return 0 if `part` does not lie within `whole`."""
+    """Return the share of `whole` that `part` spans, or 0 if it does not lie within `whole`."""
     low, high = (np.array(part) - whole[0]) / (whole[1] - whole[0])
     return high - low if low > -0.002 and high < 1.002 else 0
 
@@ -70,11 +74,11 @@ def _traits(image: Decoded) -> Traits:
         pixels = pixels[..., :3]
     some = pixels[::step, ::step]
     values = np.sort(some[np.isfinite(some)]) if pixels.dtype != "uint8" else np.empty(0)
-    ends = _ends(pixels, values) if len(values) else None
-    return Traits(pixels.shape[:2], pixels.shape[2], pixels.dtype.name, values, ends)
+    pixel_range = _image_range(pixels, values) if len(values) else None
+    return Traits(pixels.shape[:2], pixels.shape[2], pixels.dtype.name, values, pixel_range)
 
 
-def _ends(pixels: np.ndarray, values: np.ndarray) -> Range:
+def _image_range(pixels: np.ndarray, values: np.ndarray) -> Range:
     """An image's range without lone extreme pixels or a marker of missing data, such as -9999."""
     levels = np.unique(values).astype(float)
     if len(levels) > 8 and levels[1] - levels[0] > levels[-2] - levels[1]:
@@ -88,10 +92,10 @@ def _ends(pixels: np.ndarray, values: np.ndarray) -> Range:
     return (low, high) if high > low else (float(values[0]), float(values[-1]))
 
 
-def _robust_range(ends: list[Range]) -> Range:
+def _range_of_all(ranges: list[Range]) -> Range:
     """Leave out the one most extreme image at each end."""
-    lows, highs = np.sort(ends, axis=0).T
-    dropped = int(len(ends) > 4)
+    lows, highs = np.sort(ranges, axis=0).T
+    dropped = int(len(ranges) > 4)
     low, high = float(lows[dropped]), float(highs[-1 - dropped])
     return low, high if high > low else max(float(highs[-1]), low + 1)
 

@@ -24,7 +24,8 @@ def find_labels(files: list[File], images: list[File]) -> tuple[Layout, list[str
     """Return the layout that these tables give to the images, and notes on rows left out."""
     index, missing = ImageIndex(images), []
     found: dict[File, tuple[str, str]] = {}
-    for sheet, column in _labelled([x for file in files if (x := read_sheet(file, index))]):
+    sheets = [sheet for file in files if (sheet := read_sheet(file, index))]
+    for sheet, column in _sheets_with_labels(sheets):
         split_column = _split_column(sheet)
         folders = {path_parts(cells[sheet.image_column])[-2:-1] for _, cells in sheet.rows}
         for line, cells in sheet.rows:
@@ -38,7 +39,7 @@ def find_labels(files: list[File], images: list[File]) -> tuple[Layout, list[str
             split = _split_of(sheet.file, with_name=True)
             if split_column is not None and cells[split_column]:
                 split = split_named(cells[split_column]) or "unlabelled"
-            if len(matches := _matches(name, split, index, folders)) > 1:
+            if len(matches := _images_named(name, split, index, folders)) > 1:
                 names = listing(f"'{image.name}'" for image in matches)
                 raise ValueError(f"{where} names '{name}', which could be {names}. Give its path.")
             # Spaces of other kinds look alike in a spreadsheet, and must not make two classes.
@@ -56,11 +57,11 @@ def find_labels(files: list[File], images: list[File]) -> tuple[Layout, list[str
         split, label = found[image]
         layout.setdefault(split, {}).setdefault(label, []).append(image)
     layout.pop("unlabelled", None)
-    return layout, [f"Left out rows that name no image: {listing(missing)}."] * bool(missing)
+    return layout, [f"Left out rows that name no image: {listing(missing)}."] if missing else []
 
 
-def _labelled(sheets: list[Sheet]) -> Iterator[tuple[Sheet, int]]:
-    """Yield each sheet that has labels, with their column. Held-out ones follow the main one."""
+def _sheets_with_labels(sheets: list[Sheet]) -> Iterator[tuple[Sheet, int]]:
+    """Yield each sheet with its column of labels. The training sheet gives that column's title."""
     splits = {sheet.file: _split_of(sheet.file, with_name=True) or "train" for sheet in sheets}
     used: dict[str, File] = {}
     title = ""
@@ -81,7 +82,7 @@ def _labelled(sheets: list[Sheet]) -> Iterator[tuple[Sheet, int]]:
 
 
 def _label_column(sheet: Sheet) -> int | None:
-    """The one that is titled so or, failing that, the only one that could be."""
+    """Return the column that is titled as labels or, failing that, the only one that could be."""
     if (titled := titled_column(sheet.titles, LABEL_TITLES)) not in (None, sheet.image_column):
         return titled
     rows = [cells for _, cells in sheet.rows if cells[sheet.image_column]]
@@ -103,10 +104,10 @@ def _split_column(sheet: Sheet) -> int | None:
     return column if is_real else None
 
 
-def _matches(
+def _images_named(
     name: str, split: str | None, index: ImageIndex, folders: set[tuple[str, ...]]
 ) -> list[File]:
-    """`folders` are those that the table names. An image in another of them is another image."""
+    """Return the images that fit a name best. One in another of the table's `folders` does not."""
     found, parts = index.find(name), path_parts(name)
     folder = found[0].parts[-2:-1] if found else ()
     if folder and len(parts) > 1 and folder != parts[-2:-1] and folder in folders:

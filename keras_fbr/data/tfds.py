@@ -37,7 +37,7 @@ def open_tfds(name: str) -> Source:
 
 
 def _keys(name: str, info: Any) -> tuple[str, str]:
-    """Return the image's key and the label's: the supervised ones, or else the usual or only."""
+    """Return the keys of the image and the label. Among several, prefer the supervised ones."""
     import tensorflow_datasets as tfds
 
     keys = []
@@ -94,7 +94,7 @@ def _prepared(name: str) -> Any:
 
 
 def _give_up_early(record: logging.LogRecord) -> bool:
-    """With no network, TFDS's threads retry for minutes. Its only hook is the log of each try."""
+    """Without a network, TFDS retries for minutes. Only a filter on the log can stop it sooner."""
     is_retry = str(record.msg).startswith("Retrying") and "ThreadPool" in str(record.threadName)
     if is_retry and isinstance(record.args, tuple):
         retries, cause, *_ = record.args
