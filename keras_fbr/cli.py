@@ -47,7 +47,12 @@ def _parser() -> _Parser:
         "train", _train, "Train a classifier on your images, ready to serve."
     ).add_argument
     add("data", metavar="DATA", help=DATA_HELP)
-    add("--epochs", type=_count, metavar="N", help="(default: 450, and fewer above 1,000 images)")
+    add(
+        "--epochs",
+        type=_count,
+        metavar="N",
+        help="passes over the images (default: 450, and fewer above 1,000 images)",
+    )
     add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
     add(
         "--flips",
@@ -55,7 +60,7 @@ def _parser() -> _Parser:
         default="auto",
         help="what leaves an image's class unchanged (default: judged from the images)",
     )
-    add("--seed", type=int, default=0, help="of the starting weights and batches (default: 0)")
+    add("--seed", type=int, default=0, help="decides the starting weights and batches (default: 0)")
     add("--out", type=Path, help="output folder, to fill or resume (default: keras-fbr-train-*)")
 
     add = command(
@@ -67,7 +72,7 @@ def _parser() -> _Parser:
 
     add = command("demo", _demo, "Train, compare, export and serve a small model.").add_argument
     add("--data", help=f"{DATA_HELP} (default: a built-in sample of EuroSAT)")
-    add("--epochs", type=_count, default=30, help="epochs a run (default: 30)")
+    add("--epochs", type=_count, default=30, help="epochs in each run (default: 30)")
     add("--seeds", type=_count, default=4, help="runs of each arm (default: 4)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-demo)")
 
@@ -83,20 +88,33 @@ def _parser() -> _Parser:
         "and recommended (default: the first four, where they fit)",
     )
     add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
-    add("--channels", type=int, choices=(1, 3), help="(default: the data's, but 3 for grey files)")
+    add(
+        "--channels",
+        type=int,
+        choices=(1, 3),
+        help="grey or colour (default: the data's own, but 3 for files of grey images)",
+    )
     add("--images-per-class", type=_count, metavar="N", help="train on at most N of each class")
-    add("--epochs", type=_count, help="epochs a run (default: 30)")
+    add("--epochs", type=_count, help="epochs in each run (default: 30)")
     add("--seeds", type=_count, help="runs of each arm at its tuned strength (default: 3)")
     add("--trials", type=_count, help="strengths that each arm tries (default: 4)")
-    add("--batch-size", type=_count, metavar="N", help="(default: 32)")
-    add("--learning-rate", type=float, metavar="RATE", help="Adam's first rate (default: 0.003)")
-    add("--augment", choices=("none", "shift", "shift_and_flip"), help="(default: shift)")
+    add("--batch-size", type=_count, metavar="N", help="images in a step (default: 32)")
+    add("--learning-rate", type=float, metavar="RATE", help="Adam's starting rate (default: 0.003)")
+    add(
+        "--augment",
+        choices=("none", "shift", "shift_and_flip"),
+        help="random changes to the training images (default: shift)",
+    )
     add("--out", type=Path, help="output folder, to fill or resume (default: keras-fbr-compare-*)")
 
     add = command("inspect", _inspect, "Report on a saved model's kernels.").add_argument
     add("model", type=_model_file, metavar="MODEL.keras")
-    add("--images", metavar="DATA", help="also look at feature maps, on a folder of images or DATA")
-    add("--pixel-max", type=_count, metavar="N", help="the model takes 0..N (default: 1)")
+    add(
+        "--images",
+        metavar="DATA",
+        help="also measure feature maps, on a folder of images or any data that `train` reads",
+    )
+    add("--pixel-max", type=_count, metavar="N", help="the model takes pixels in 0..N (default: 1)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-inspect)")
     return parser
 

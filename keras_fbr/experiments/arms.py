@@ -65,7 +65,7 @@ class Arm:
             check_positive("strength", self.strength)
 
 
-def _written(name: str, code: str, strength: float | None = None, gid: bool = False) -> Arm:
+def _arm_from_code(name: str, code: str, strength: float | None = None, gid: bool = False) -> Arm:
     """Return an arm that runs the very line that it prints."""
 
     def build(new_model: NewModel, strength: float | None) -> keras.Model:
@@ -84,32 +84,36 @@ def _written(name: str, code: str, strength: float | None = None, gid: bool = Fa
 
 
 def fill_in(code: str, strength: float | None, model: keras.Model) -> str:
-    """`regularize` refuses a penalty that saving would lose, as most subclassed models' is."""
+    """Fill in the strength, and `allow_unsaved` for a model that `regularize` would refuse."""
     unsaved = any(kernel.is_spatial and lost_on_saving(kernel) for kernel in find_kernels(model))
     code = code.replace("{strength}", f"{strength or 0:g}")
-    return code.replace("{unsaved}", ", allow_unsaved=True" * unsaved)
+    return code.replace("{unsaved}", ", allow_unsaved=True" if unsaved else "")
 
 
 def _regularize(*arguments: str) -> str:
     return f"keras_fbr.regularize({', '.join(['model', *arguments])}{{unsaved}})"
 
 
-_L2, _START = "keras.regularizers.L2({strength})", "initialize=True"
-_PULL = 'keras_fbr.FBR(3 * {strength}, bank="gaussian", match="scaled")'
+_L2, _INITIALIZE = "keras.regularizers.L2({strength})", "initialize=True"
+_GAUSSIAN_FBR = 'keras_fbr.FBR(3 * {strength}, bank="gaussian", match="scaled")'
 STANDARD_ARMS = {
     arm.name: arm
     for arm in [
         Arm("none", lambda new_model, _: new_model()),
-        _written("prior", "model = keras_fbr.with_prior(model, images)"),
-        _written("l1", _regularize("keras.regularizers.L1({strength})"), 1e-3),
-        _written("l2", _regularize(_L2), 1e-2),
-        _written("orthogonality", _regularize("keras_fbr.Orthogonality({strength})"), 1e-2),
-        _written("fbr", _regularize("keras_fbr.FBR({strength}, orthogonality=0.01)"), 1e-3),
-        _written("l2+init", _regularize(_L2, _START), 1e-2),
-        _written("recommended", _regularize(f"keras_fbr.Combined({_PULL}, {_L2})", _START), 1e-2),
-        _written("gid", _regularize(_L2), 1e-2, gid=True),
-        _written("default", _regularize()),
-        _written("default+init", _regularize(_START)),
+        _arm_from_code("prior", "model = keras_fbr.with_prior(model, images)"),
+        _arm_from_code("l1", _regularize("keras.regularizers.L1({strength})"), 1e-3),
+        _arm_from_code("l2", _regularize(_L2), 1e-2),
+        _arm_from_code("orthogonality", _regularize("keras_fbr.Orthogonality({strength})"), 1e-2),
+        _arm_from_code("fbr", _regularize("keras_fbr.FBR({strength}, orthogonality=0.01)"), 1e-3),
+        _arm_from_code("l2+init", _regularize(_L2, _INITIALIZE), 1e-2),
+        _arm_from_code(
+            "recommended",
+            _regularize(f"keras_fbr.Combined({_GAUSSIAN_FBR}, {_L2})", _INITIALIZE),
+            1e-2,
+        ),
+        _arm_from_code("gid", _regularize(_L2), 1e-2, gid=True),
+        _arm_from_code("default", _regularize()),
+        _arm_from_code("default+init", _regularize(_INITIALIZE)),
     ]
 }
 
@@ -121,7 +125,7 @@ def default_arms(new_model: NewModel, gid: bool) -> tuple[list[str], str | None]
         ours, note = "prior", None
     except ValueError as error:
         ours, note = "default", f"The arm 'default' runs in place of 'prior'. {error}"
-    return ["none", "l2", ours] + ["gid"] * gid, note
+    return ["none", "l2", ours, *(["gid"] if gid else [])], note
 
 
 def choose_arms(arms: Sequence[str | Arm], gid: bool) -> dict[str, Arm]:

@@ -153,29 +153,30 @@ def compare(
         raise ValueError(f"`trials` must be at most {MOST_TRIALS}. Received: trials={trials}")
     function = _model_function(model)
     gid, store = offers_gid(function), Store(output_path("compare", data, out))
-    begun = store.settings()
-    names = [arm["name"] for arm in begun.get(ARMS, [])]
+    earlier_settings = store.settings()
+    names = [arm["name"] for arm in earlier_settings.get(ARMS, [])]
     if arms is None and names and set(names) <= set(STANDARD_ARMS):
         arms = names
     chosen = None if arms is None else choose_arms(arms, gid)
     options: dict[str, Any] = {"image_size": image_size, "channels": channels}
     options["images_per_class"] = images_per_class
-    if names and "pixel_range" not in begun["data"]:  # Read the images as 0.1.0 did.
-        *size, own = begun["data"]["input_shape"]
+    if names and "pixel_range" not in earlier_settings["data"]:  # Read the images as 0.1.0 did.
+        *size, own = earlier_settings["data"]["input_shape"]
         options |= {
             "image_size": image_size or size,
             "channels": channels or own,
             "eight_bit": True,
         }
     loaded = load_data(data, scratch=store.scratch, **options)
-    maker = ModelMaker(function, loaded, 0)
+    new_model = ModelMaker(function, loaded, seed=0)
     if chosen is None:
-        names, note = default_arms(maker, gid)
+        names, note = default_arms(new_model, gid)
         chosen = choose_arms(names, gid)
-        loaded.notes.extend(filter(None, [note]))
+        if note:
+            loaded.notes.append(note)
     runner = Runner(function, loaded, recipe or Recipe(), epochs, seeds, trials, store)
     settings = runner.settings(list(chosen.values()))
-    plain = maker()
+    plain = new_model()
     settings["model's output"] = describe_outputs(plain, loaded)
     if "prior" in chosen and slow_norms(plain):
         loaded.notes.append(
@@ -187,7 +188,9 @@ def compare(
     claim(store, settings)
     console.print(str(loaded))
     comparison = Comparison(
-        runner, chosen, lambda arm, strength: lines_to_paste(arm, strength, maker, data, options)
+        runner,
+        chosen,
+        lambda arm, strength: lines_to_paste(arm, strength, new_model, data, options),
     )
     if all(run.diverged for run in comparison.best.runs):
         raise ValueError(
@@ -213,7 +216,7 @@ def _model_function(model: str | ModelFunction) -> ModelFunction:
 
 
 def _save(comparison: Comparison, store: Store, settings: dict[str, Any]) -> None:
-    """Files that are there stay, unless an arm or a seed has been added since."""
+    """Write the files that are missing, or all of them if an arm or a seed has been added."""
     earlier = store.json("results.json", dict) if store.has("results.json") else {"arms": []}
     counts = {name: len(arm.runs) for name, arm in comparison.arms.items()}
     saved_counts = {arm["name"]: len(arm["runs"]) for arm in earlier["arms"]}
@@ -228,7 +231,8 @@ def _save(comparison: Comparison, store: Store, settings: dict[str, Any]) -> Non
         saved = write("best_model.keras", model.save)
     else:
         saved = write("best_model.weights.h5", model.save_weights)
-    for other in {"best_model.keras", "best_model.weights.h5"} - {saved.name} if is_stale else ():
+    if is_stale:
+        (other,) = {"best_model.keras", "best_model.weights.h5"} - {saved.name}
         (store.path / other).unlink(missing_ok=True)
     version = {"format_version": FORMAT_VERSION}
     card = {key: settings["data"][key] for key in ("class_names", "input_shape", "pixel_range")}

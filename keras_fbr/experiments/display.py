@@ -35,16 +35,15 @@ def print_results(arms: dict[str, ArmResult], reference: str) -> None:
 
 
 def print_best(best: ArmResult, leads: dict[str, Difference]) -> None:
-    """`leads` are from each other arm. The line says which of them are not real."""
+    """Name the best arm and each arm that it does not clearly lead, and print its code."""
     doubts = {
         "within noise of": [name for name, lead in leads.items() if lead.within_noise],
         "worse than": [name for name, lead in leads.items() if lead.high < 0],
     }
     doubt = ", and ".join(f"{how} {', '.join(names)}" for how, names in doubts.items() if names)
-    but = f", but on the test images it is {doubt}" * bool(doubt)
-    console.print(f"Best on validation data: {best.name}{but}." + " To use it:" * bool(best.code))
-    if best.code:
-        console.print(f"\n{best.code}\n")
+    caveat = f", but on the test images it is {doubt}" if doubt else ""
+    usage = f" To use it:\n\n{best.code}\n" if best.code else ""
+    console.print(f"Best on validation data: {best.name}{caveat}.{usage}")
 
 
 def verdict(arms: dict[str, ArmResult], reference: str) -> Iterator[str]:
@@ -113,4 +112,4 @@ def _judge(difference: Difference, reference: str) -> str:
 
 def points(difference: Difference) -> str:
     mean, low, high = (100 * x for x in (difference.mean, difference.low, difference.high))
-    return f"{mean:+.2f}" + f" ({low:+.2f}, {high:+.2f})" * math.isfinite(high)
+    return f"{mean:+.2f} ({low:+.2f}, {high:+.2f})" if math.isfinite(high) else f"{mean:+.2f}"

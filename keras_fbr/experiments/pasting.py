@@ -17,7 +17,7 @@ def lines_to_paste(
     data: object,
     options: Mapping[str, Any],
 ) -> str:
-    """`data` and `options` are what `compare` has given to `load_data`."""
+    """Return an arm's code with its imports. `data` and `options` are those of `load_data`."""
     function, has_gid = new_model.function, arm is STANDARD_ARMS["gid"]
     code = fill_in(arm.code, strength, new_model())
     if arm not in STANDARD_ARMS.values():
@@ -27,8 +27,9 @@ def lines_to_paste(
     usual_gid = offers_gid(function) and inspect.signature(function).parameters["gid"].default
     if name.startswith("keras_fbr.") or has_gid or usual_gid is not False:
         sizes = f"{new_model.data.input_shape}, {len(new_model.data.class_names)}"
-        note = "  # The function that you passed." * (name == "make_model")
-        lines.append(f"model = {name}({sizes}{f', gid={has_gid}' * offers_gid(function)}){note}")
+        gid = f", gid={has_gid}" if offers_gid(function) else ""
+        note = "  # The function that you passed." if name == "make_model" else ""
+        lines.append(f"model = {name}({sizes}{gid}){note}")
     if arm.name == "prior" and isinstance(data, str | os.PathLike):
         keywords = "".join(f", {key}={value!r}" for key, value in options.items() if value)
         lines.append(

@@ -32,10 +32,10 @@ class ArmResult:
         name: The arm's name.
         code: The lines that apply the arm to a model.
         trials: The tuning runs, all on the first seed.
-        runs: One run a seed, at the strength chosen.
-        test_accuracies: One value a seed.
-        test_losses: One mean cross entropy a seed.
-        difference: From the reference arm; `None` for that arm itself.
+        runs: One run for each seed, at the strength chosen.
+        test_accuracies: One value for each seed.
+        test_losses: The mean cross entropy for each seed.
+        difference: The difference from the reference arm, or `None` for that arm itself.
     """
 
     name: str

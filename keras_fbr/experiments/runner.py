@@ -47,7 +47,7 @@ class Runner:
         }
 
     def run_count(self, arm: Arm) -> int:
-        return self.seeds + (self.trials - 1) * (arm.strength is not None)
+        return self.seeds if arm.strength is None else self.seeds + self.trials - 1
 
     def run(self, arm: Arm, count: RunCount) -> tuple[list[Run], list[Run]]:
         """Return the trials of strengths, on the first seed, and each seed's run at the best."""
@@ -86,7 +86,7 @@ class Runner:
 
         run = Run(**self.store.json(f"{stem}.json", compute))
         outcome = "diverged" if run.diverged else f"validation {run.validation_accuracy:.1%}"
-        count.finish(f"{title}: {outcome}{' (saved earlier)' * resumed}", run.seconds)
+        count.finish(f"{title}: {outcome}{' (saved earlier)' if resumed else ''}", run.seconds)
         return run
 
     def score(self, arm: Arm, run: Run) -> Score:

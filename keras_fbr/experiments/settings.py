@@ -21,7 +21,7 @@ from keras_fbr.prior.conversion import slow_norms
 from keras_fbr.runs.recipe import Recipe
 from keras_fbr.runs.store import FORMAT_VERSION, SETTINGS, Store, as_stored
 
-ARMS = "model or arms"
+ARMS = "model or arms"  # The key is worded for the message that says what has changed.
 # Keras numbers its automatic names, and so they differ between two builds of one model.
 NAME_NUMBER = re.compile(r'_\d+(?=")|"shared_object_id": \d+')
 LAMBDA = "__lambda__"  # The class name under which Keras stores a function's code.
@@ -33,9 +33,12 @@ def claim(store: Store, settings: dict[str, Any]) -> None:
     stored = store.json(SETTINGS, lambda: wanted)
     old, new = ({arm["name"]: arm for arm in x.get(ARMS, [])} for x in (stored, wanted))
     seeds = max(stored.get("seeds", 0), wanted["seeds"])
-    extended = stored | {"seeds": seeds, ARMS: list((old | new | old).values())}
-    trains = extended != stored or not store.has("results.json")
-    compared = {name: _comparable(old[name], new[name], trains) for name in old.keys() & new.keys()}
+    added = [arm for name, arm in new.items() if name not in old]
+    extended = stored | {"seeds": seeds, ARMS: [*old.values(), *added]}
+    will_train = extended != stored or not store.has("results.json")
+    compared = {
+        name: _comparable(old[name], new[name], will_train) for name in old.keys() & new.keys()
+    }
     # A folder of 0.1.0 has no range: its pixels all have 8 bits.
     data = {"pixel_range": None} | stored["data"] if ARMS in stored else None
     store.check(
@@ -46,12 +49,13 @@ def claim(store: Store, settings: dict[str, Any]) -> None:
         store.write_json(SETTINGS, extended)
 
 
-def _comparable(old: dict[str, Any], new: dict[str, Any], trains: bool) -> dict[str, Any]:
-    """Version 0.1.0's digests of configs and callbacks have another form. The rest still holds.
+def _comparable(old: dict[str, Any], new: dict[str, Any], will_train: bool) -> dict[str, Any]:
+    """Return a stored arm's description, without the parts that 0.1.0 wrote in another form.
 
-    It also lowered batch norm's momentum, so its runs must not be mixed with runs that do not.
+    That version also lowered batch norm's momentum. Where that matters, its description is returned
+    whole and so is refused, which keeps its runs from being mixed with new ones.
     """
-    if "layers" not in old or (trains and new["slow_norms"]):
+    if "layers" not in old or (will_train and new["slow_norms"]):
         return old
     renewed = {key: new[key] for key in ("configs", "slow_norms", "callbacks")}
     return {key: value for key, value in old.items() if key != "layers"} | renewed
@@ -90,11 +94,13 @@ def describe_outputs(model: keras.Model, data: Data) -> list[str]:
 
 
 def describe_callbacks(callbacks: list[keras.callbacks.Callback], epochs: int) -> str:
-    parts = [(type(callback).__name__, _numbers(callback, epochs)) for callback in callbacks]
+    parts = [
+        (type(callback).__name__, _callback_values(callback, epochs)) for callback in callbacks
+    ]
     return _digest([repr(parts).encode()])
 
 
-def _numbers(callback: keras.callbacks.Callback, epochs: int) -> list[Any]:
+def _callback_values(callback: keras.callbacks.Callback, epochs: int) -> list[Any]:
     """Return a callback's plain attributes, and the values that its schedules will give."""
     values: list[Any] = [x for x in vars(callback).values() if isinstance(x, numbers.Number | str)]
     if isinstance(callback, keras.callbacks.LearningRateScheduler):

@@ -7,7 +7,7 @@ from keras_fbr.runs.training import Run
 
 
 def tune(run: Callable[[float], Run], start: float, trials: int) -> list[Run]:
-    """Return the runs of up to `trials` strengths, beginning at `start`."""
+    """Return the runs of `trials` strengths, beginning at `start`."""
     runs = [run(start)]
     while len(runs) < trials:
         runs.append(run(_next_strength({r.strength: r.merit for r in runs if r.strength})))
