@@ -144,7 +144,7 @@ def to_csv(predictions: Iterable[Prediction]) -> str:
 
 
 def _from_array(images: np.ndarray, rule: PixelRule) -> list[tuple[str, ImageLike]]:
-    is_one = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, rule.shape[2]))
+    is_one = images.ndim == 2 or (images.ndim == 3 and images.shape[2] in (1, 3, 4, rule.shape[2]))
     batch = as_channels_last("images", images[None] if is_one else images)
     white = white_level(batch) if rule.dtype == "uint8" and rule.range != (-1, 1) else None
     return [(f"image {number}", as_uint8(image, white)) for number, image in enumerate(batch)]

@@ -75,6 +75,12 @@ def test_one_image_may_be_an_array_of_any_usual_scale(trained, stripes):
     assert answers == [[("image 0", NAMES[1], answers[0][0].probability)]] * 3
 
 
+def test_an_array_with_transparency_is_one_image(trained, stripes):
+    grey = stripes["x"][1]
+    opaque = np.dstack([grey, grey, grey, np.full_like(grey, 255)])
+    assert [x.class_name for x in keras_fbr.predict(trained[0].out, opaque)] == [NAMES[1]]
+
+
 def test_names_stay_text_in_a_spreadsheet():
     text = to_csv([Prediction("=a.png", "@b", 0.5), Prediction('a,"b".png', "-1", 1)])
     assert text.splitlines()[1:] == ["./=a.png,'@b,0.5000", '"a,""b"".png",-1,1.0000']
