@@ -2,9 +2,11 @@
 
 import json
 import os
+import runpy
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -14,17 +16,20 @@ import keras_fbr  # noqa: F401  (Loading needs its classes.)
 from tests.support import assert_close, run_python
 
 EXAMPLE = Path(__file__).parents[1] / "examples/distributed.py"
+STEPS = 6
 
 
-def train(path, *arguments, steps=6, **environment):
+def train(path, *arguments, **environment):
     environment = {**os.environ, "no_grpc_proxy": "127.0.0.1", **environment}
-    return run_python(EXAMPLE, path, "--steps", steps, *arguments, env=environment, timeout=240)
+    return run_python(EXAMPLE, path, "--steps", STEPS, *arguments, env=environment, timeout=240)
 
 
 @pytest.fixture(scope="module")
 def on_one_device(tmp_path_factory):
+    """One device needs no set-up before TensorFlow starts, and so no process of its own."""
     path = tmp_path_factory.mktemp("one") / "model.keras"
-    assert "Replicas: 1" in train(path)
+    with mock.patch("sys.argv", ["example", str(path), "--steps", str(STEPS)]):
+        assert runpy.run_path(str(EXAMPLE))["strategy"].num_replicas_in_sync == 1
     return keras.saving.load_model(path).get_weights()
 
 

@@ -35,28 +35,25 @@ def test_train_save_resume_and_serve(tmp_path):
     model.fit(x, y, verbose=0)
     np.savez(tmp_path / "expected.npz", x=x, y=y, resumed=model(x), **saved)
 
-    resume = """
-        import sys, keras, numpy as np
-        before = set(sys.modules)
-        import keras_fbr
-        assert not {"tensorflow_datasets", "matplotlib"} & (set(sys.modules) - before)
-        model, expected = keras.saving.load_model("m.keras"), np.load("expected.npz")
-        np.testing.assert_allclose(model(expected["x"]), expected["logits"], atol=1e-6)
-        np.testing.assert_allclose(sum(model.losses), expected["penalty"], rtol=1e-6)
-        model.fit(expected["x"], expected["y"], verbose=0)
-        np.testing.assert_allclose(model(expected["x"]), expected["resumed"], atol=1e-5)
-    """
-    serve = """
+    program = """
         import sys
-        sys.modules["keras_fbr"] = None
+        # Serving needs no package of ours, and loading neither plots nor data sets.
+        sys.modules.update(keras_fbr=None, matplotlib=None, tensorflow_datasets=None)
         import numpy as np, tensorflow as tf
         served, expected = tf.saved_model.load("served"), np.load("expected.npz")
         for batch in (1, 7, 16):
             logits = served.serve(expected["x"][:batch])
             np.testing.assert_allclose(logits, expected["logits"][:batch], atol=1e-5)
+
+        del sys.modules["keras_fbr"]
+        import keras, keras_fbr
+        model = keras.saving.load_model("m.keras")
+        np.testing.assert_allclose(model(expected["x"]), expected["logits"], atol=1e-6)
+        np.testing.assert_allclose(sum(model.losses), expected["penalty"], rtol=1e-6)
+        model.fit(expected["x"], expected["y"], verbose=0)
+        np.testing.assert_allclose(model(expected["x"]), expected["resumed"], atol=1e-5)
     """
-    for program in (resume, serve):
-        run_python("-c", textwrap.dedent(program), cwd=tmp_path)
+    run_python("-c", textwrap.dedent(program), cwd=tmp_path)
 
 
 @pytest.mark.slow

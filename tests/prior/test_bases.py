@@ -23,6 +23,16 @@ from tests.support import assert_close, to_numpy
 MANY = smooth_images(1000, 10, 10, 3)
 
 
+@pytest.fixture(scope="module")
+def basis_of_few():
+    return bases(with_prior(classifier(), IMAGES))["first"]
+
+
+@pytest.fixture(scope="module")
+def basis_of_many():
+    return bases(with_prior(classifier(), MANY))["first"]
+
+
 @pytest.mark.parametrize(("bank", "size"), [("gaussian", 5), ("lm", (3, 7)), ("auto", (4,))])
 def test_a_basis_has_a_power_of_the_banks_covariance(bank, size):
     filters = banks.get(bank, size)
@@ -51,16 +61,13 @@ def test_the_first_layers_filters_respond_equally_at_any_scale(scale, offset):
 
 
 @pytest.mark.core
-def test_images_are_seen_through_the_layers_before_and_nothing_is_disturbed():
+def test_images_are_seen_through_the_layers_before_and_nothing_is_disturbed(basis_of_few):
     before = layers.Rescaling(1 / 255), layers.RandomBrightness((0.0, 0.0), (-9, 9))
     model = with_prior(stack(*before, classifier()), 255 * IMAGES)
-    assert_close(
-        next(iter(bases(model).values())), bases(with_prior(classifier(), IMAGES))["first"]
-    )
+    assert_close(next(iter(bases(model).values())), basis_of_few)
+    assert (to_numpy(model.layers[-1].get_layer("norm").moving_variance) == 1).all()
     model = with_prior(stack(layers.BatchNormalization(), layers.Conv2D(2, 3)), 1e3 * IMAGES + 1e4)
     assert 0.3 < to_numpy(model(1e3 * IMAGES + 1e4, training=True)).std() < 3
-    fresh = with_prior(classifier(), IMAGES).get_layer("norm")
-    assert (to_numpy(fresh.moving_variance) == 1).all()
 
 
 @pytest.mark.core
@@ -84,11 +91,11 @@ def test_blank_images_and_chance_from_outside_keras_do_not_mislead():
         assert strengths(model)["first"] > strengths(model)["second"]
 
 
-def test_channels_first_and_a_fixed_batch_size():
+def test_channels_first_and_a_fixed_batch_size(basis_of_few):
     convolution = layers.Conv2D(4, 5, data_format="channels_first", name="first")
     model = keras.Sequential([keras.Input((3, 10, 10), batch_size=2), convolution])
     found = bases(with_prior(model, np.moveaxis(IMAGES, -1, 1)))
-    assert_close(found["first"], bases(with_prior(classifier(), IMAGES))["first"])
+    assert_close(found["first"], basis_of_few)
 
 
 def test_a_deep_network_without_normalization_keeps_its_signal():
@@ -153,10 +160,10 @@ def dataset(images=MANY):
         (lambda: Batches(None), conversion.ASSUMED_IMAGES),
     ],
 )
-def test_every_form_of_images_gives_the_same_basis(make_images, total, capsys):
+def test_every_form_of_images_gives_the_same_basis(make_images, total, basis_of_many, capsys):
     model = with_prior(classifier(), make_images())
     assert ("a guess" in capsys.readouterr().out) == (total == conversion.ASSUMED_IMAGES)
-    assert_close(bases(model)["first"], bases(with_prior(classifier(), MANY))["first"], 0.05)
+    assert_close(bases(model)["first"], basis_of_many, 0.05)
     assert strengths(model)["first"] == pytest.approx(conversion.NORMALIZED_WEIGHT / total)
 
 
