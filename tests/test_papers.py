@@ -113,16 +113,16 @@ def test_top5_counts_labels_among_the_five_largest_logits():
 
 
 def test_figure3_stops_at_its_target_and_never_scores_test_images(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(gid, "VALIDATE_EVERY", 10)
+    monkeypatch.setattr(gid, "VALIDATE_EVERY", 2)
     monkeypatch.delattr(training, "score")
     main(["figure3", "data.npz", "--small", "--rows", "none-rate0.01", "--seeds", "1"])
     folder = tmp_path / "keras-fbr-figure3-small/none-rate0.01"
     *before, last = json.loads(next(folder.glob("runs/*/*.json")).read_text())["curves"][
         "val_accuracy"
     ]
-    assert max(before, default=0) < 0.97 <= last
+    assert max(before) < 0.97 <= last
     count = table(capsys.readouterr().out)["none-rate0.01"]["iterations to 97%"]
-    assert int(count) == 10 * (len(before) + 1)
+    assert int(count) == 2 * (len(before) + 1)
     assert set(json.loads((folder / "settings.json").read_text())["recipe"]["rates"]) == {"0.01"}
 
 
@@ -141,14 +141,16 @@ def test_a_whole_run_goes_on_to_the_target_and_keeps_the_papers_last_weights(mon
     assert (model.stop_training, model.get_weights()[1][0]) == (True, 2)
 
 
-def test_every_variant_of_the_ablation_has_a_penalty_of_its_own():
+def test_every_variant_of_the_ablation_has_a_penalty_or_a_start_of_its_own():
     def new_model():
         keras.utils.set_random_seed(0)
         stack = [keras.layers.Conv2D(2, 5), keras.layers.BatchNormalization()]
         return keras.Sequential([keras.Input((5, 5, 2)), *stack])
 
-    arms = [arm for arm in defaults.VARIANTS if not arm.callbacks()]
-    assert len({float(sum(arm.build(new_model, None).losses)) for arm in arms}) >= len(arms) - 1
+    models = [arm.build(new_model, None) for arm in defaults.VARIANTS if not arm.callbacks()]
+    # Rounded, so that the last bits of two equal penalties do not tell them apart.
+    found = {(round(float(sum(x.losses)), 5), x.get_weights()[0].tobytes()) for x in models}
+    assert len(found) == len(models) == 11
 
 
 def test_a_tuned_row_shows_its_strength_and_fine_tunes_a_saved_model(capsys, monkeypatch):
@@ -156,12 +158,14 @@ def test_a_tuned_row_shows_its_strength_and_fine_tunes_a_saved_model(capsys, mon
     trained = [keras.layers.Conv2D(2, 3, 8), keras.layers.Flatten(), keras.layers.Dense(5)]
     inputs = keras.Input((32, 32, 1))
     keras.Model(inputs, reduce(lambda x, layer: layer(x), trained, inputs)).save("pretrained.keras")
+    # The second strength that is tried must win, whatever these short runs learn.
+    monkeypatch.setattr(Run, "merit", property(lambda run: (run.strength == 0.001, 0.0)))
     experiment = defaults.fine_tuning()
     recipe = replace(experiment.recipe, validate_every=1)
     run(replace(experiment, recipe=recipe, trials=2), "data.npz", Path("out"), 1, test=False)
     rows = table(capsys.readouterr().out)
-    assert rows["l2"]["tuned strength"] in ("0.01", "0.001")
-    assert (list(rows), rows["default"]["tuned strength"]) == (["l2", "none", "default"], "")
+    strengths = [(name, row["tuned strength"]) for name, row in rows.items()]
+    assert strengths == [("l2", "0.001"), ("none", ""), ("default", "")]
 
 
 def test_a_table_resumes_scores_on_request_and_refuses_other_settings(monkeypatch, capsys):

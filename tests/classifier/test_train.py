@@ -65,7 +65,9 @@ def test_predict_finds_the_rare_class_and_names_what_it_cannot_read(trained, cap
     printed = capsys.readouterr()
     rows = list(csv.DictReader(io.StringIO(printed.out)))
     assert [row["class"] for row in rows] == [NAMES[1]] * 25
-    assert all(Path(row["file"]).exists() and float(row["probability"]) > 0.5 for row in rows)
+    assert all(Path(row["file"]).exists() for row in rows)
+    # Label smoothing trains two classes toward 0.95.
+    assert [float(row["probability"]) for row in rows] == pytest.approx([0.95] * 25, abs=0.1)
     assert "'bad.jpg' (it is in no image format" in printed.err
 
 
@@ -104,7 +106,7 @@ def test_the_saved_model_gives_the_same_answers_with_tensorflow_alone(trained):
     """
     run_python("-c", textwrap.dedent(program))
     served = tf.saved_model.load(str(out / "saved_model"))
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises(TypeError):
         served.serve(tf.zeros((1, 12, 12, 3)))
     with pytest.raises(tf.errors.InvalidArgumentError, match="1 or 3 channels"):
         served.serve(tf.zeros((1, 12, 12, 2), "uint8"))
@@ -125,7 +127,8 @@ def test_inspect_feeds_a_plain_folder_at_the_models_own_scale(trained):
     model = keras.saving.load_model(out / "model.keras")
     images = inspection.images_for_model(str(out.parent / "new" / NAMES[1]), model, None)
     assert (images.shape, round(float(images.max()))) == ((25, 12, 12, 3), 249)
-    assert all(row.sparsity > 0 for row in keras_fbr.report(model, images).values())
+    measured = [row for row in keras_fbr.report(model, images).values() if row.sparsity]
+    assert len(measured) == 4
 
 
 def test_deep_images_are_served_in_their_own_type_and_a_test_split_is_never_learned(stripes):

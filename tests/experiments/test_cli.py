@@ -39,7 +39,7 @@ def test_help_does_not_import_keras():
         ("predict . . --out data.npz", "must be a new file"),
         ("compare", "DATA"),
         ("compare data.npz --epochs 0", "--epochs: expected a whole number"),
-        ("compare data.npz --image-size 3x", "--image-size"),
+        ("compare data.npz --image-size 3x", "--image-size: expected a whole number"),
         ("compare data.npz --image-size 4", "at least 8 pixels"),
         ("compare data.npz --learning-rate -1", "`learning_rate` must be positive"),
         ("compare data.npz --model vgg", "'baseline_cnn'"),
@@ -49,15 +49,16 @@ def test_help_does_not_import_keras():
         ("demo --data ./missing", "no folder or file './missing'"),
         ("inspect missing.keras", "no file 'missing.keras'"),
         ("inspect data.npz --out data.npz", "another --out"),
-        ("inspect data.npz", "data.npz"),
-        ("inspect data.npz --images data.npz", "data.npz"),
+        ("inspect data.npz", "'data.npz' is not a model"),
+        ("inspect data.npz --images data.npz", "'data.npz' is not a model"),
     ],
 )
 def test_mistakes_end_in_one_line(line, message, capsys):
     with pytest.raises(SystemExit) as stop:
         raise SystemExit(main(line.split()))
     (printed,) = capsys.readouterr().err.splitlines()
-    assert stop.value.code in (1, 2)
+    # What the parser can refuse has argparse's status, and points to the help.
+    assert stop.value.code == (2 if printed.endswith("--help`)") else 1)
     assert message in printed
 
 

@@ -246,7 +246,8 @@ def test_the_default_is_small_whatever_the_size_and_scale_of_a_layer(layer, shap
     model.set_weights([gain * weight for weight in model.get_weights()])
     regularize(model)
     assert len(model.losses) == 1
-    assert 0 <= penalty_of(model) <= 0.1
+    assert penalty_of(model) <= 0.1
+    assert (penalty_of(model) > 0.001) == (gain > 0)
 
 
 def normalized_model():
@@ -366,7 +367,7 @@ def with_lora():
         (nested_model, {"layers": []}, "no convolution that fits"),
         (nested_model, {"layers": layers.Conv2D}, "not a class"),
         (nested_model, {"regularizer": lambda x: 0}, "would not survive saving"),
-        (nested_model, {"regularizer": 1e-4}, "regularizer"),
+        (nested_model, {"regularizer": 1e-4}, "Received: regularizer=0.0001"),
     ],
 )
 def test_what_cannot_be_done_is_named_before_anything_changes(make_model, arguments, message):

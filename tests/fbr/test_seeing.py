@@ -55,19 +55,22 @@ def test_sparsity_is_taken_after_the_activation_in_a_nested_model():
 
 
 @pytest.mark.parametrize(
-    ("make_layer", "shape"),
+    ("make_layer", "shape", "kernels", "pixels"),
     [
-        (lambda: layers.Conv1D(2, 3), (8, 2)),
-        (lambda: layers.Conv3D(2, 2), (4, 4, 4, 1)),
-        (lambda: layers.ConvLSTM2D(2, 3, return_sequences=True), (2, 5, 5, 1)),
-        (lambda: layers.TimeDistributed(layers.Conv2DTranspose(2, 3)), (2, 5, 5, 1)),
+        (lambda: layers.Conv1D(2, 3), (8, 2), 1, 6),
+        (lambda: layers.Conv3D(2, 2), (4, 4, 4, 1), 1, 27),
+        (lambda: layers.ConvLSTM2D(2, 3, return_sequences=True), (2, 5, 5, 1), 2, 9),
+        (lambda: layers.TimeDistributed(layers.Conv2DTranspose(2, 3)), (2, 5, 5, 1), 1, 49),
     ],
 )
-def test_other_kinds_of_convolution_can_be_seen(make_layer, shape):
+def test_other_kinds_of_convolution_can_be_seen(make_layer, shape, kernels, pixels):
     model, images = keras.Sequential([keras.Input(shape), make_layer()]), normal(3, *shape)
     rows = report(model, images)
-    assert all(0 < row.sparsity < 1 for row in rows.values())
-    assert len(drawn(plots.plot_kernels(model))) == len(rows)
+    maps = np.moveaxis(model(images), -1, 0).reshape(-1, pixels)
+    ratios = np.abs(maps).sum(axis=1) / np.linalg.norm(maps, axis=1)
+    hoyer = np.mean((np.sqrt(pixels) - ratios) / (np.sqrt(pixels) - 1))
+    assert [row.sparsity for row in rows.values()] == pytest.approx([hoyer] * kernels, rel=1e-4)
+    assert len(drawn(plots.plot_kernels(model))) == kernels
     assert len(drawn(plots.plot_feature_maps(model, images[0]))) == 1
 
 
