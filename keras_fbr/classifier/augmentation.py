@@ -55,7 +55,7 @@ class Augmentation:
         return images.reshape(-1, channels).take(pixel_indices, axis=0)
 
     def _relit(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Change saturation, contrast, brightness and tint, by one matrix and offset an image."""
+        """Change saturation, contrast, brightness and tint, with one affine map for each image."""
         count, _, _, channels = images.shape
         applies = rng.random((4, count, 1, 1)) < 0.5
         changes = (0.15 + 0.75 * self.strength) * rng.uniform(-1, 1, (3, count, 1, 1))

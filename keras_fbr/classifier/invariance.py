@@ -16,7 +16,7 @@ PER_CLASS, MOST_IMAGES, MOST_VALUES = 100, 3000, 2**23
 # Images have an orientation if a flip changes those of a class alike. The mean cosine between the
 # changes must pass one of these limits, and also be this many times its standard error.
 MEAN_CLASS_LIMIT, ONE_CLASS_LIMIT, STANDARD_ERRORS = 0.025, 0.25, 3.5
-# The strength falls from 1 to 0 as the class explains from this to that share of a tone's variance.
+# The strength is 1 if the class explains the first share of a tone's variance, and 0 at the second.
 EXPLAINED_SHARES = 0.35, 0.75
 
 

@@ -20,7 +20,7 @@ from keras_fbr.data.splits import ChosenImages, three_ways
 from keras_fbr.data.survey import Size, choose_rule
 from keras_fbr.progress import track
 
-SURVEYED_IMAGES = 200  # This many decide the size and the pixel range of all.
+SURVEYED_IMAGES = 200  # A sample of this size decides the image size and the pixel range.
 MOST_UNREADABLE = 0.05  # More than this share is a fault in the data set, and not bad luck.
 AFTER_CLEANING = "once copies of held-out images and unreadable files are left out"
 

@@ -107,7 +107,10 @@ def _split_column(sheet: Sheet) -> int | None:
 def _images_named(
     name: str, split: str | None, index: ImageIndex, folders: set[tuple[str, ...]]
 ) -> list[File]:
-    """Return the images that fit a name best. One in another of the table's `folders` does not."""
+    """Return the images that best fit a name from the table.
+
+    If the name puts the image in one folder, a file in another of the table's `folders` is no fit.
+    """
     found, parts = index.find(name), path_parts(name)
     folder = found[0].parts[-2:-1] if found else ()
     if folder and len(parts) > 1 and folder != parts[-2:-1] and folder in folders:
