@@ -47,12 +47,7 @@ def _parser() -> _Parser:
         "train", _train, "Train a classifier on your images, ready to serve."
     ).add_argument
     add("data", metavar="DATA", help=DATA_HELP)
-    add(
-        "--epochs",
-        type=_count,
-        metavar="N",
-        help="passes over the images (default: 450, and fewer above 1,000 images)",
-    )
+    add("--epochs", type=_count, help="passes to make (default: 450, fewer above 1,000 images)")
     add("--image-size", type=_size, metavar="SIZE", help=SIZE_HELP)
     add(
         "--flips",
@@ -109,11 +104,7 @@ def _parser() -> _Parser:
 
     add = command("inspect", _inspect, "Report on a saved model's kernels.").add_argument
     add("model", type=_model_file, metavar="MODEL.keras")
-    add(
-        "--images",
-        metavar="DATA",
-        help="also measure feature maps, on a folder of images or any data that `train` reads",
-    )
+    add("--images", metavar="DATA", help="also look at feature maps, on a folder of images or DATA")
     add("--pixel-max", type=_count, metavar="N", help="the model takes pixels in 0..N (default: 1)")
     add("--out", type=Path, help="output folder (default: a new keras-fbr-inspect)")
     return parser

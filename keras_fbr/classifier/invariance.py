@@ -75,10 +75,9 @@ def _agreement(split: Split, flip: Callable[[np.ndarray], np.ndarray]) -> np.nda
 
 def _is_oriented(agreement: np.ndarray) -> bool:
     means, noises = agreement.T
-    overall = means.sum() > max(
-        MEAN_CLASS_LIMIT * len(means), STANDARD_ERRORS * np.linalg.norm(noises)
-    )
-    return bool(overall or (means > np.maximum(ONE_CLASS_LIMIT, STANDARD_ERRORS * noises)).any())
+    margins = STANDARD_ERRORS * noises
+    overall = means.sum() > max(MEAN_CLASS_LIMIT * len(means), np.linalg.norm(margins))
+    return bool(overall or (means > np.maximum(ONE_CLASS_LIMIT, margins)).any())
 
 
 def _features(images: np.ndarray) -> np.ndarray:

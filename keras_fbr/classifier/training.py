@@ -37,7 +37,7 @@ PRIOR_WEIGHT = 4
 # The default length shows about this many images, within these bounds on the epochs.
 IMAGES_SHOWN, EPOCH_BOUNDS = 450_000, (30, 450)
 # The images that were held out are learned in a shorter second run, at a lower rate.
-SECOND_LENGTH, SECOND_RATE = 0.25, 0.3
+SECOND_LENGTH, SECOND_RATE = 0.25, 0.3 * LEARNING_RATE
 MOST_REPEATS = 30  # How often one pass may show an image of a rare class.
 STEPS_PER_ROUND = 50  # A checkpoint can be saved after each round.
 
@@ -109,9 +109,7 @@ def train(
 
     stages = [Stage("training", first, epochs, LEARNING_RATE)]
     if first is not everything:
-        stages.append(
-            Stage("finishing", everything, SECOND_LENGTH * epochs, SECOND_RATE * LEARNING_RATE)
-        )
+        stages.append(Stage("finishing", everything, SECOND_LENGTH * epochs, SECOND_RATE))
     _run_stage(network, stages, 0, augmentation, seed, store)
     model = finished()
     probabilities = model.probabilities(held_out.images)
@@ -182,9 +180,7 @@ def _run_stage(
     if 0 < checkpoint.step < rounds * steps:
         console.print(f"Resuming at {done / sum(lengths):.0%}.")
     with training_bar(stage.name, sum(lengths), done) as bar:
-        run = training.train(
-            network, batches, rounds, [bar], loss=_smoothed_loss, checkpoint=checkpoint
-        )
+        run = training.train(network, batches, rounds, [bar], loss=_loss, checkpoint=checkpoint)
     if run.diverged:
         raise ValueError("Training diverged to NaN or infinity. Try another `seed` and `out`.")
 
@@ -204,7 +200,7 @@ def _warm_cosine(rate: float, steps_per_epoch: int, epochs: int) -> LearningRate
     return cosine(0.0, steps - warm, warmup_target=rate, warmup_steps=warm)
 
 
-def _smoothed_loss(labels: Tensor, logits: Tensor) -> Tensor:
+def _loss(labels: Tensor, logits: Tensor) -> Tensor:
     targets = ops.one_hot(ops.cast(ops.reshape(labels, (-1,)), "int32"), logits.shape[-1])
     return keras.losses.categorical_crossentropy(
         targets, logits, from_logits=True, label_smoothing=LABEL_SMOOTHING

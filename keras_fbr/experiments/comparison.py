@@ -168,15 +168,15 @@ def compare(
             "eight_bit": True,
         }
     loaded = load_data(data, scratch=store.scratch, **options)
-    new_model = ModelMaker(function, loaded, seed=0)
+    maker = ModelMaker(function, loaded, seed=0)
     if chosen is None:
-        names, note = default_arms(new_model, gid)
+        names, note = default_arms(maker, gid)
         chosen = choose_arms(names, gid)
         if note:
             loaded.notes.append(note)
     runner = Runner(function, loaded, recipe or Recipe(), epochs, seeds, trials, store)
     settings = runner.settings(list(chosen.values()))
-    plain = new_model()
+    plain = maker()
     settings["model's output"] = describe_outputs(plain, loaded)
     if "prior" in chosen and slow_norms(plain):
         loaded.notes.append(
@@ -188,9 +188,7 @@ def compare(
     claim(store, settings)
     console.print(str(loaded))
     comparison = Comparison(
-        runner,
-        chosen,
-        lambda arm, strength: lines_to_paste(arm, strength, new_model, data, options),
+        runner, chosen, lambda arm, strength: lines_to_paste(arm, strength, maker, data, options)
     )
     if all(run.diverged for run in comparison.best.runs):
         raise ValueError(
