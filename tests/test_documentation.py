@@ -1,4 +1,4 @@
-"""The manual's Python blocks and the docstrings' examples. `compare` has its own."""
+"""The manual's Python blocks and links, and the docstrings' examples. `compare` has its own."""
 
 import doctest
 import importlib
@@ -37,6 +37,22 @@ def test_python_blocks_run(page):
     names = {}
     exec("\n".join(blocks), names)
     assert names["model"].built
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text("utf-8")):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
 
 
 def test_docstring_examples_hold():
