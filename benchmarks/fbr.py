@@ -22,6 +22,7 @@ from benchmarks.timing import (
     run_parts,
 )
 from keras_fbr import FBR, backend, regularize
+from keras_fbr.attach.defaults import default_penalty
 from keras_fbr.models import baseline_cnn, resnet50
 
 # A kernel's shape, and the number of random filters or None for the default bank.
@@ -147,10 +148,16 @@ def peak_after_steps(arm: str) -> float:
 
 def time_volumes() -> None:
     arms = ("L2", "`regularize`")
-    times = median_times({arm: training_step("volume_net", arm) for arm in arms}, rounds=20)
-    print_header("a 16×16×16 kernel with", "step, ms", "peak of the process, MB")
+    times = median_times({arm: training_step("volume_net", arm) for arm in arms})
+    kernel, penalties = (
+        make_case((16, 16, 16, 2, 8), None)[0],
+        [PENALTIES["L2"](), default_penalty()],
+    )
+    calls = [own().timed(penalty, kernel, backward=True, xla=False) for penalty in penalties]
+    alone = median_times(dict(zip(arms, calls, strict=True)))
+    print_header("a 16×16×16×2×8 kernel with", "step, ms", "penalty alone, ms", "peak memory, MB")
     for arm in arms:
-        print_row([arm, times[arm], in_new_process(peak_after_steps, arm)])
+        print_row([arm, times[arm], alone[arm], in_new_process(peak_after_steps, arm)])
 
 
 def extra_megabytes(shape: tuple[int, ...], count: int) -> float:

@@ -43,6 +43,24 @@ def test_fbr_is_equation_12(shape, name, match):
     assert_matches(FBR(0.5, 0.2, name, match), kernel, 0.5 * distance + 0.2 * error, slope)
 
 
+@core
+@pytest.mark.parametrize("match", ["exact", "scaled"])
+def test_a_large_dct_bank_is_searched_by_axis_and_never_built(match, monkeypatch):
+    kernel = normal(5, 6, 7, 2, 3)
+    expected = algorithm_1(kernel, 0.5 * banks.dct((5, 6, 7)), match == "scaled")
+    monkeypatch.delattr(banks.Bank, "filters")
+    assert_matches(FBR(1.0, bank="auto", match=match, amplitude=0.5), kernel, *expected)
+
+
+def test_a_step_without_xla_holds_none():
+    import tensorflow as tf
+
+    step = tf.function(gradient(FBR(1.0, 1.0)), autograph=False)
+    graph = str(step.get_concrete_function(normal(3, 3, 2, 2)).graph.as_graph_def())
+    assert "ArgMax" in graph
+    assert "Xla" not in graph
+
+
 @settings(max_examples=8)
 @given(
     shape=st.tuples(st.integers(1, 4), st.integers(2, 5), st.integers(1, 4), st.integers(1, 4)),

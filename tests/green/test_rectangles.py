@@ -1,6 +1,7 @@
 """Spacing, screening and a boundary for each axis, against dense solves."""
 
 import functools
+import itertools
 
 import keras
 import numpy as np
@@ -66,6 +67,27 @@ def test_functions_equal_a_dense_solve(name, size, boundary, screening, method):
         x, boundary=boundary, spacing=spacing, screening=screening, method=method
     )
     assert_close(found, dense(name, x, boundary, spacing, np.broadcast_to(screening, 3)))
+
+
+@pytest.mark.parametrize("size", [(1, 2), (5, 4), (4, 5), (2, 3, 4)], ids=str)
+def test_the_fft_takes_every_mix_of_boundaries(size):
+    x, spacing = noise(2, *size, 2) + 0.5, (0.5, 2.0, 1.25)[: len(size)]
+    for boundary in itertools.product(("periodic", "neumann", "dirichlet"), repeat=len(size)):
+        found = poisson.solve(x, boundary=boundary, spacing=spacing, method="fft")
+        assert_close(found, dense("solve", x, boundary, spacing, [0, 0]))
+
+
+@pytest.mark.parametrize("boundary", ["neumann", "dirichlet"])
+def test_a_screening_of_volumes_gets_the_same_gradient_from_both_methods(boundary):
+    x = noise(1, 3, 4, 5, 2)
+
+    def loss(method, screening):
+        return poisson.solve(x, boundary=boundary, screening=screening, method=method)[
+            0, 1, 2, 3, 1
+        ]
+
+    start = np.float32([0.1, 0.2])
+    assert_close(*(value_and_gradient(functools.partial(loss, m), start)[1] for m in METHODS))
 
 
 @each_method
