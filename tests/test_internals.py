@@ -83,7 +83,7 @@ def test_each_fit_has_its_own_history_and_one_params_for_its_callbacks():
 
 
 def test_no_other_module_uses_a_private_name():
-    private = re.compile(r"keras\.src|(?<!self)(?<!solver)(?<!super\(\))\._[a-z]")
+    private = re.compile(r"keras\.src|(?<!self)(?<!super\(\))\._(?!replace\b)[a-z]")
     package = Path(keras_fbr.__file__).parent
     users = {path.name for path in package.rglob("*.py") if private.search(path.read_text("utf-8"))}
     assert users == {"internals.py"}

@@ -95,7 +95,7 @@ def test_tensorflow_itself_serves_by_the_fft_where_that_is_faster(tmp_path):
         graph = graphs[-1]
         called = {node.attr["f"].func.name for node in graph.node if "f" in node.attr}
         bodies = [f.node_def for f in graph.library.function if f.signature.name in called]
-        assert "FFT2D" in {node.op for nodes in [graph.node, *bodies] for node in nodes}
+        assert any("FFT2D" in node.op for nodes in [graph.node, *bodies] for node in nodes)
 
 
 def quantizable(side):

@@ -65,13 +65,13 @@ class Bank:
             source.source if isinstance(source, Bank) else _checked(source)
         )
         array = self.source
-        self._key = array if isinstance(array, str) else (array.shape, array.tobytes())
+        self.identity = array if isinstance(array, str) else (array.shape, array.tobytes())
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.identity)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Bank) and self._key == other._key
+        return isinstance(other, Bank) and self.identity == other.identity
 
     @property
     def name(self) -> str | None:

@@ -52,8 +52,9 @@ class RealFFT:
         if rings and isinstance(last := rings[-1], Neumann):
             opposite = last.eigenvalues(last.as_float(last.size) - modes[-1])
             self.spectra.append(green.on_device([*eigenvalues[:-1], opposite], dtype))
-        # TensorFlow has no gradient for a real transform of three axes, and a screening needs one.
-        lacks_gradient = green.screening is None and len(rings) == 3 and backend.TENSORFLOW
+        # TensorFlow has no gradient of its own for a real transform of three axes.
+        needs_gradient = green.screening is None or context.exportable
+        lacks_gradient = needs_gradient and len(rings) == 3 and backend.TENSORFLOW
         stepwise = partial(by_axis, in_pieces=context.xla_on_cpu)
         self.fft = stepwise if lacks_gradient or context.xla_on_cpu else arrays.fft
 

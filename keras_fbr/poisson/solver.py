@@ -79,9 +79,11 @@ def _solve(solver: Solver, context: Context, *, inputs: tuple[Tensor, ...]) -> T
 def _adjoint(solver: Solver, context: Context, x: Tensor) -> Tensor:
     """The operator is linear, so its backward pass is its adjoint and stores nothing."""
     adjoint = solver._replace(operator=solver.operator.adjoint)
-    return backend.with_gradient(
-        partial(_run, adjoint, context), partial(_adjoint, adjoint, context), x
-    )
+    if context.exportable and not context.in_xla:  # A SavedModel stores one level of gradients.
+        return _run(adjoint, context, x)
+    # Higher derivatives could pass neither a cast of memory nor a loop over pieces.
+    forward, backward = (partial(function, adjoint, context) for function in (_run, _adjoint))
+    return backend.with_gradient(forward, backward, x)
 
 
 def _run(solver: Solver, context: Context, x: Tensor, screening: Tensor = None) -> Tensor:

@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from keras_fbr import backend
 from keras_fbr.backend import Tensor, TensorFunction
 
 
-class Alone(NamedTuple):
+@dataclass(frozen=True)
+class Alone:
     """A transform or a product, which ends one pass over memory and begins the next."""
 
     function: TensorFunction

@@ -75,7 +75,7 @@ def weight_matrix(kernel: Any, output_axis: Axes) -> Any:
     if output_axis == -2:
         kernel = keras.ops.swapaxes(kernel, -2, -1)
     outputs = math.prod(kernel.shape[-2:]) if output_axis == (-2, -1) else kernel.shape[-1]
-    return xp.reshape(kernel, (-1, outputs))
+    return keras.ops.reshape(kernel, (-1, outputs))
 
 
 def orthogonality_error(kernel: Any, kind: str, output_axis: Axes) -> Any:
