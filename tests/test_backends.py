@@ -1,6 +1,5 @@
 """Keras picks its backend at import, so the other backends get a process each."""
 
-import importlib.util
 import os
 import re
 from pathlib import Path
@@ -16,19 +15,9 @@ CORE_FILES = {x for x in TESTS.rglob("test_*.py") if re.search(r"mark\.core", x.
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_core_passes_on(backend):
-    if backend == "torch" and importlib.util.find_spec("torch") is None:
-        pytest.skip("PyTorch is not installed")
     printed = run_python(
-        *(
-            "-m",
-            "pytest",
-            "-q",
-            "-m",
-            "core",
-            "-p",
-            "no:cacheprovider",
-            *sorted(map(str, CORE_FILES)),
-        ),
+        *["-m", "pytest", "-q", "-m", "core", "-p", "no:cacheprovider"],
+        *sorted(CORE_FILES),
         cwd=TESTS.parent,
         # Compiling takes JAX far longer than running these small cases.
         env={**os.environ, "KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"},
