@@ -2,8 +2,9 @@
 PYTHON ?= python$(shell cat .python-version)
 
 # Two workers fill two cores, so they should not spin more threads, or hand memory back and forth.
+# uv compiles no bytecode, so the first import must keep it for the other processes.
 QUICKER = OMP_NUM_THREADS=1 TF_ENABLE_ONEDNN_OPTS=1 MALLOC_TRIM_THRESHOLD_=2000000000 \
-	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_ARENA_MAX=1
+	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_ARENA_MAX=1 PYTHONDONTWRITEBYTECODE=
 
 .PHONY: demo test test-all
 
