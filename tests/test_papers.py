@@ -1,6 +1,6 @@
 import json
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from unittest import mock
 
@@ -11,7 +11,7 @@ from scipy import signal
 
 from benchmarks.papers import defaults, fbr, gcn, gid, tables
 from benchmarks.papers.__main__ import EXPERIMENTS, main, run
-from keras_fbr import GID, banks
+from keras_fbr import banks
 from keras_fbr.data import Split
 from keras_fbr.runs import training
 from keras_fbr.runs.training import Run
@@ -83,14 +83,6 @@ def test_both_sizes_have_every_row_and_penalize_the_papers_layers(name, rows, ro
     assert len(full[row].model((32, 32, 3), 5, **full[row].options).losses) == penalized
 
 
-def test_placement_rows_put_gid_in_the_same_module_at_every_build():
-    (row,) = (row for row in gid.figure3(small=True).rows if row.name == "gain64-second")
-    for _ in range(2):
-        model = row.arm.build(partial(row.model, (8, 8, 1), 2), None)
-        (layer,) = (layer for layer in model.layers if isinstance(layer, GID))
-        assert layer.input is model.get_layer("module2").output
-
-
 def test_iterations_count_to_the_first_validation_at_the_target():
     def runs(*curves):
         return [Run(None, 0, 1.0, False, {"val_accuracy": list(curve)}) for curve in curves]
@@ -147,10 +139,10 @@ def test_every_variant_of_the_ablation_has_a_penalty_or_a_start_of_its_own():
         stack = [keras.layers.Conv2D(2, 5), keras.layers.BatchNormalization()]
         return keras.Sequential([keras.Input((5, 5, 2)), *stack])
 
-    models = [arm.build(new_model, None) for arm in defaults.VARIANTS if not arm.callbacks()]
+    models = [arm.build(new_model, None) for arm in defaults.VARIANTS]
     # Rounded, so that the last bits of two equal penalties do not tell them apart.
     found = {(round(float(sum(x.losses)), 5), x.get_weights()[0].tobytes()) for x in models}
-    assert len(found) == len(models) == 11
+    assert len(found) == len(models) == 7
 
 
 def test_a_tuned_row_shows_its_strength_and_fine_tunes_a_saved_model(capsys, monkeypatch):

@@ -1,6 +1,5 @@
 """The suite that measures `with_prior`, at its smallest."""
 
-import dataclasses
 import math
 import types
 
@@ -46,7 +45,8 @@ def test_the_harmonic_rival_has_cosines_and_a_first_layer_of_unit_variance():
 
 def test_the_command_prints_its_tables_and_resumes(tmp_path, monkeypatch, capsys):
     task = tasks.Task(EUROSAT.name, 2, 8, networks.unnormalized, 2, tasks.strong)
-    monkeypatch.setitem(tasks.TASKS, "tiny", dataclasses.replace(task, tuned=False))
+    monkeypatch.setitem(tasks.TASKS, "tiny", task)
+    monkeypatch.setattr(suite.search, "climb", lambda train, strength, refine: (1e-3, strength))
     line = [
         EUROSAT.parent,
         *["--tasks", "tiny", "--arms", "l2+init", "prior", "--seeds", "1", "--test", "--out"],

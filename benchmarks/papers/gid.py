@@ -1,7 +1,5 @@
 """Figure 3 of the Green's function paper (Beaini et al., arXiv:2003.05182), and its controls."""
 
-import itertools
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,23 +15,14 @@ from keras_fbr.runs.training import reaches
 TARGET, RATE, VALIDATE_EVERY = 0.97, 1e-4, 250
 EPOCHS = 20_000 // VALIDATE_EVERY
 WHOLE = ("none", "gid")  # At the small size, the other rows stop at the target.
-OTHER_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+OTHER_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
 
 
 class MixAlone(keras.layers.Layer):
     """GID's 1×1 convolution without the solve: what its added weights alone would give."""
 
-    def __init__(self, gain: float = 1) -> None:
-        super().__init__()
-        self.gain = gain
-
     def build(self, input_shape: tuple[int, ...]) -> None:
-        self.mix = keras.layers.Conv2D(
-            input_shape[-1],
-            1,
-            use_bias=False,
-            kernel_initializer=Orthogonal(self.gain) if self.gain > 1 else "glorot_uniform",
-        )
+        self.mix = keras.layers.Conv2D(input_shape[-1], 1, use_bias=False)
         self.mix.build(input_shape)
 
     def call(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
@@ -57,12 +46,6 @@ class GoOnToTarget(keras.callbacks.Callback):
             self.model.set_weights(self.kept)
 
 
-def in_turn(*makers: Callable[[], keras.Layer]) -> Callable[[], keras.Layer]:
-    """Give each module a layer of its own kind: `inception` asks once for each."""
-    turns = itertools.cycle(makers)
-    return lambda: next(turns)()
-
-
 def figure3(small: bool) -> Experiment:
     """MNIST: iterations to 97% validation accuracy, with and without GID."""
 
@@ -72,10 +55,6 @@ def figure3(small: bool) -> Experiment:
         recipe = {"learning_rate": rate, "stop_at": None if whole else TARGET}
         return Row(name, partial(inception, head=head), paper=paper, recipe=recipe, arm=arm)
 
-    def strong(gain: float, **options: Any) -> Callable[[], GID]:
-        return lambda: GID(mix_initializer=Orthogonal(gain), **options)
-
-    skip = keras.layers.Identity
     rows = [
         row("none", False, paper="98.35"),
         row("gid", True, paper="5.1× fewer; 98.80"),
@@ -83,12 +62,7 @@ def figure3(small: bool) -> Experiment:
         row("mix-alone", MixAlone),
         row("flatten-none", False, head="flatten"),
         row("flatten-gid", True, head="flatten"),
-        # Candidates to beat the layer as published: the mix's start, boundary and placement.
-        *(row(f"gain{gain}", strong(gain)) for gain in (2, 4, 8, 16)),
-        *(row(f"gain{gain}-neumann", strong(gain, boundary="neumann")) for gain in (4, 8)),
-        *(row(f"gain{gain}-first", in_turn(strong(gain), skip)) for gain in (16, 64)),
-        *(row(f"gain{gain}-second", in_turn(skip, strong(gain))) for gain in (16, 64)),
-        *(row(f"gain{gain}-mix-alone", partial(MixAlone, gain)) for gain in (4, 8)),
+        row("gain8", lambda: GID(mix_initializer=Orthogonal(8))),
     ]
     for rate in OTHER_RATES:
         rows += [

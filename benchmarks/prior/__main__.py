@@ -16,7 +16,6 @@ from keras_fbr.runs.store import Store
 from keras_fbr.runs.training import Run
 
 VALIDATION_IMAGES = 3000
-USUAL_RATE = 1e-3
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -60,9 +59,7 @@ def measure(task: Task, data: Data, arm: Arm, out: Path, seeds: int, test: bool)
         # A search does not know how many runs it will take.
         return runner(rate).train(arm, strength, seed, RunCount(1))
 
-    rate, strength = USUAL_RATE, arm.strength and task.strength
-    if task.tuned:
-        rate, strength = search.climb(train, strength, task.refine)
+    rate, strength = search.climb(train, arm.strength and task.strength, task.refine)
     runs = [train(rate, strength, seed) for seed in range(seeds)]
     return tables.Result(rate, runs, [runner(rate).score(arm, run) for run in runs if test])
 

@@ -49,5 +49,4 @@ def _decayed(model: keras.Model, strength: float) -> keras.Model:
 
 # A rival's strength here only marks it as tuned. Each task says where the search starts.
 RIVALS = [Arm("l2", l2, 1.0), Arm("l2+init", l2_from_bank, 1.0), Arm("harmonic", harmonic, 1.0)]
-UNTUNED = [STANDARD_ARMS[name] for name in ("prior", "none", "default")]
-ARMS = {arm.name: arm for arm in RIVALS + UNTUNED}
+ARMS = {arm.name: arm for arm in [*RIVALS, STANDARD_ARMS["prior"]]}

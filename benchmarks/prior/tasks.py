@@ -23,7 +23,6 @@ class Task:
         strength: Where the rivals' search for a strength starts.
         arms: The arms that run unless others are asked for.
         refine: Whether the search ends with half steps of the learning rate.
-        tuned: Whether there is a search at all, or only Adam's usual rate.
     """
 
     source: str
@@ -35,7 +34,6 @@ class Task:
     strength: float = 0.02
     arms: tuple[str, ...] = ("l2", "l2+init", "harmonic", "prior")
     refine: bool = True
-    tuned: bool = True
 
     def recipe(self, rate: float) -> Recipe:
         return Recipe(learning_rate=rate, augment=self.augment, validate_every=self.steps)
@@ -91,8 +89,5 @@ LONG = {
         100, steps=4800, augment=strong, strength=0.004, arms=("l2", "harmonic", "prior")
     ),
     "cifar-all": long_run(None, steps=12_000, strength=0.00016, arms=("l2", "prior")),
-    "cifar-all-large": long_run(
-        None, network=papers_network, steps=5600, arms=("none", "default"), tuned=False
-    ),
 }
 TASKS = SUITE | LONG
