@@ -14,19 +14,27 @@ if JAX:
 if TORCH:
     import torch
 
-# Tracing takes as long as dozens of calls, and constants take memory. So nothing is kept for the
-# first calls at a shape, which are all that a stream of images of many sizes makes.
+# Nothing is kept for the first calls at a shape, which are all that images of many sizes make.
 CALLS_BEFORE_REUSE = 2
-MOST_KEPT = 128
+MOST_KEPT = 64
+# A trace takes as long as this many calls. It waits for them once the cache has been full.
+CALLS_THAT_PAY = 50
 
 
 class _Entry:
-    calls = 0
-    value: Any = None
+    made = 0  # By all entries.
 
-    def is_reused(self) -> bool:
+    def __init__(self) -> None:
+        self.calls, self.value = 0, None
+
+    def reused(self, make: Callable[[], Any]) -> Any:
+        """Count a call, and return the kept result of `make`, or `None` if it is too early."""
         self.calls += 1
-        return self.calls > CALLS_BEFORE_REUSE
+        wait = CALLS_BEFORE_REUSE + CALLS_THAT_PAY * (_Entry.made >= MOST_KEPT)
+        if self.value is None and self.calls > wait:
+            self.value = make()
+            _Entry.made += 1
+        return self.value
 
 
 @functools.lru_cache(MOST_KEPT)
@@ -46,12 +54,14 @@ def compiled_on_reuse(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if not backend.is_eager(inputs[0]):
             return function(*settings, inputs=inputs)
         entry = _entry(function, settings, *((tuple(x.shape), x.dtype) for x in inputs))
-        if not entry.is_reused():
+
+        def run(*inputs: Tensor) -> Tensor:
             return function(*settings, inputs=inputs)
-        if entry.value is None:
-            graph = tf.function(lambda *inputs: function(*settings, inputs=inputs), autograph=False)
-            entry.value = graph.get_concrete_function(*inputs)
-        return entry.value(*inputs)
+
+        graph = entry.reused(
+            lambda: tf.function(run, autograph=False).get_concrete_function(*inputs)
+        )
+        return (run if graph is None else graph)(*inputs)
 
     return call if TENSORFLOW else function
 
@@ -67,11 +77,7 @@ def kept_on_reuse[T](make: Callable[..., T]) -> Callable[..., T]:
             return make(*settings, like=like)
         # Constants that were made in inference mode cannot take part in a gradient.
         kind = like.shape, like.dtype, like.device, torch.is_inference_mode_enabled()
-        entry = _entry(make, settings, kind)
-        if not entry.is_reused():
-            return make(*settings, like=like)
-        if entry.value is None:
-            entry.value = make(*settings, like=like)
-        return entry.value
+        fresh = functools.partial(make, *settings, like=like)
+        return _entry(make, settings, kind).reused(fresh) or fresh()
 
     return call if TORCH else make

@@ -9,6 +9,9 @@ from keras import ops
 from keras_fbr import arrays, backend
 from keras_fbr.backend import Tensor, TensorFunction
 
+# Plans for many shapes may be kept at once, so a larger spectrum is formed on each call.
+LARGEST_KEPT = 2**21
+
 
 class Green(NamedTuple):
     """`screening` is `None` if each call brings a tensor of one value for each channel."""
@@ -38,4 +41,9 @@ class Green(NamedTuple):
         tensors = backend.kept(lambda: [ops.convert_to_tensor(x, dtype) for x in eigenvalues])
         if self.screening is None:
             return lambda screening: self.spectrum(tensors(), screening, arrays.xp)
-        return backend.kept(lambda _: self.spectrum(tensors(), self.screening, arrays.xp))
+
+        def fixed(_: None) -> Tensor:
+            return self.spectrum(tensors(), self.screening, arrays.xp)
+
+        is_small = backend.TORCH and math.prod(x.shape[0] for x in eigenvalues) <= LARGEST_KEPT
+        return backend.kept(fixed) if is_small else fixed

@@ -17,6 +17,7 @@ only_on_torch = pytest.mark.skipif(keras.backend.backend() != "torch", reason="P
 @pytest.fixture(autouse=True)
 def reuse_as_users_do(monkeypatch):
     monkeypatch.setattr(reuse, "CALLS_BEFORE_REUSE", 2)
+    monkeypatch.setattr(reuse, "CALLS_THAT_PAY", 0)
 
 
 @pytest.mark.parametrize(
