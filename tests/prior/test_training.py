@@ -103,5 +103,6 @@ def test_two_mirrored_replicas_train_as_one_device_and_the_export_needs_no_packa
 
 def test_keras_own_momentum_on_a_short_run_loses_nothing_to_either_default():
     plain, regularized, prior = (momentum.accuracy(arm, seed=0) for arm in momentum.ARMS)
-    assert regularized > plain - 5
+    # Rounding alone moves this score by 5 points. A penalty that shrinks the kernels costs 24.
+    assert regularized > plain - 12
     assert prior > max(plain, 75)
