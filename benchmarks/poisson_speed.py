@@ -131,10 +131,10 @@ def auto() -> None:
 def interfaces() -> None:
     """PyTorch has only eager calls, which the other parts time."""
     for_tensorflow = ["size unknown", "`jit_compile=True`"] if backend.TENSORFLOW else []
-    print_header("input to `GID()`", "traced", *for_tensorflow, "eager", "eager ÷ traced")
+    print_header("input to `GID(mix=None)`", "traced", *for_tensorflow, "eager", "eager ÷ traced")
     for shape in [(50, 14, 14, 64), (16, 64, 64, 32), (1, 512, 512, 8)]:
-        layer, array = GID(), noise(shape)
-        layer.build(shape)
+        # An eager tape would also compute the gradient of a mix's weights, which a graph prunes.
+        layer, array = GID(mix=None), noise(shape)
         calls = {"traced": ours(layer, array)}
         if for_tensorflow:
             calls["unknown"] = ours(layer, array, shape=(None, None, None, shape[-1]))
@@ -146,8 +146,7 @@ def interfaces() -> None:
 
 
 def fit() -> None:
-    steps = 10
-    images, labels = noise((50 * steps, 28, 28, 1)), np.arange(50 * steps) % 10
+    images, labels = noise((50, 28, 28, 1)), np.arange(50) % 10
     variants = {
         "no GID": False,
         "the 1×1 mix alone": lambda: keras.layers.Dense(next(widths), use_bias=False),
@@ -159,11 +158,12 @@ def fit() -> None:
         model = keras_fbr.models.inception(gid=gid)
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         model.compile(keras.optimizers.Adam(1e-4), loss)
-        calls[name] = partial(model.fit, images, labels, batch_size=50, verbose=0)
-    times = median_times(calls, rounds=9)
+        # This is the function that `fit` calls for each batch.
+        calls[name] = partial(model.train_on_batch, images, labels)
+    times = median_times(calls, rounds=30)
     print_header("`inception` with", "`fit` step", "÷ no GID")
     for name, milliseconds in times.items():
-        print_row([name, milliseconds / steps, f"{milliseconds / times['no GID']:.2f}"])
+        print_row([name, milliseconds, f"{milliseconds / times['no GID']:.2f}"])
 
 
 def measure_memory(shape: tuple[int, ...]) -> tuple[float, float, float]:
