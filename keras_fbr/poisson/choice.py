@@ -26,7 +26,7 @@ MAX_MATRIX_SIDE = 4096
 
 
 class Costs(NamedTuple):
-    """The time for each point and axis, fitted to one kind of device. Only ratios matter."""
+    """The time for each point and axis on one kind of device. Only ratios matter."""
 
     matrix: float
     # A product costs this much more for each point of the axis.
@@ -40,8 +40,10 @@ class Costs(NamedTuple):
     bluestein: float
 
 
+# Fitted to TensorFlow on two cores.
 CPU = Costs(matrix=1.6, product=0.02, fft=2.3, cosines=0.9, factor=0.035, bluestein=3.5)
-GPU = Costs(matrix=1.0, product=0.012, fft=2.0, cosines=0.9, factor=0.02, bluestein=3.5)
+# An estimate, which puts the change of method between 56 and 128 pixels a side.
+GPU = Costs(matrix=1.0, product=0.018, fft=2.0, cosines=0.9, factor=0.02, bluestein=3.5)
 # The largest prime factor that is assumed of a length that is not known yet.
 USUAL_FACTOR = 17
 
