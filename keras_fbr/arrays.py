@@ -33,8 +33,11 @@ def cast(x: Tensor, dtype: object) -> Tensor:
 
 
 def as_dtype(x: Tensor, name: str) -> Tensor:
-    """`keras.ops.cast`, and quicker where there is nothing to do."""
-    return x if x.dtype == getattr(xp, name) else keras.ops.cast(x, name)
+    """Return an array or a variable as a tensor of this dtype, quickly if it is one already."""
+    if isinstance(x, jax.Array if JAX else xp.Tensor) and x.dtype == getattr(xp, name):
+        return x
+    x = keras.ops.cast(x, name)
+    return xp.convert_to_tensor(x) if TENSORFLOW else x
 
 
 def identity(size: int, like: Tensor) -> Tensor:

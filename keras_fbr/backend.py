@@ -32,7 +32,7 @@ def uncompiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compiler.disable(function) if TORCH else function
 
 
-def kept[F: Callable](function: F) -> F:
+def cache_constants[F: Callable](function: F) -> F:
     """On PyTorch, keep the constants that `function` makes. Elsewhere each graph needs its own."""
     return cast(F, functools.cache(function)) if TORCH else function
 
@@ -59,7 +59,8 @@ def in_tensorflow_graph() -> bool:
 def is_eager(x: Tensor) -> bool:
     """Whether `x` holds values, and operations on it are not being recorded as a graph."""
     if TORCH:
-        return not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        is_recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        return type(x) in (torch.Tensor, torch.nn.Parameter) and not is_recorded
     return tf.executing_eagerly() if TENSORFLOW else not isinstance(x, jax.core.Tracer)
 
 
@@ -136,9 +137,10 @@ if TORCH:
         @staticmethod
         def forward(context: Any, x: Tensor, *functions: TensorFunction) -> Tensor:
             function, context.pull_back = functions
-            return function(x)
+            return function(x).detach()  # A view would refuse a later in-place operation.
 
         @staticmethod
+        @uncompiled
         def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
             return context.pull_back(upstream), None, None
 

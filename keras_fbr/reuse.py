@@ -17,7 +17,7 @@ if TORCH:
 # Nothing is kept for the first calls at a shape, which are all that images of many sizes make.
 CALLS_BEFORE_REUSE = 2
 MOST_KEPT = 64
-# A trace takes as long as this many calls. It waits for them once the cache has been full.
+# Once more has been made than can be kept, a shape waits for as many calls as a trace costs.
 CALLS_THAT_PAY = 50
 
 
@@ -30,7 +30,7 @@ class _Entry:
     def reused(self, make: Callable[[], Any]) -> Any:
         """Count a call, and return the kept result of `make`, or `None` if it is too early."""
         self.calls += 1
-        wait = CALLS_BEFORE_REUSE + CALLS_THAT_PAY * (_Entry.made >= MOST_KEPT)
+        wait = CALLS_BEFORE_REUSE + (CALLS_THAT_PAY if _Entry.made >= MOST_KEPT else 0)
         if self.value is None and self.calls > wait:
             self.value = make()
             _Entry.made += 1

@@ -31,6 +31,7 @@ class Context(NamedTuple):
 
     @property
     def xla_on_cpu(self) -> bool:
+        """There an FFT must run in pieces."""
         return self.in_xla and self.on_cpu
 
     @property
@@ -40,12 +41,12 @@ class Context(NamedTuple):
 
     @property
     def fuses(self) -> bool:
-        """On a GPU, XLA finds the best passes itself, or else it has been turned off."""
+        """Whether to mark out passes. On a GPU, XLA finds them itself or has been turned off."""
         return self.on_cpu and not backend.TORCH
 
     @property
     def compiles_passes(self) -> bool:
-        """Whether XLA for the CPU runs the steps between transforms, wherever the graph goes."""
+        """Whether XLA for the CPU is sure to run those passes, which may then be written for it."""
         is_graph = self.in_xla or backend.in_tensorflow_graph()
         return self.on_cpu and is_graph and not self.exportable
 
@@ -53,6 +54,6 @@ class Context(NamedTuple):
     def compiles_products(self) -> bool:
         """On a CPU without oneDNN, XLA's small products take half the time of TensorFlow's.
 
-        They round differently, and an eager call must give the same bits once it is traced.
+        They round differently, so eager calls do without them and keep their bits once traced.
         """
         return self.on_cpu and not self.in_xla and not self.eager

@@ -25,10 +25,13 @@ class Cosines:
             "unfold": where(j % 2 == 0, j // 2, n - 1 - j // 2),
             "opposite": -j % n,
         }
-        self.indices = backend.kept(lambda name: ops.convert_to_tensor(indices[name], "int32"))
-        self.turn = backend.kept(self._turn)
+        self.indices = backend.cache_constants(
+            lambda name: ops.convert_to_tensor(indices[name], "int32")
+        )
+        self.turn = backend.cache_constants(self._turn)
 
     def reorder(self, name: str, x: Tensor) -> Tensor:
+        """`"fold"` puts the pixels on the ring, `"unfold"` undoes that, and `"opposite"` is −k."""
         return arrays.take(x, self.indices(name), len(x.shape) - 1 - self.later)
 
     def from_ring(self, z: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_fbr import backend
 from keras_fbr.arguments import check_strength
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson import maps
@@ -191,7 +192,9 @@ def _solve(operator: Operator, domain: Domain, method: str, screening: Tensor, x
     is_traced = ops.is_tensor(screening) or isinstance(screening, keras.Variable)
     if not is_traced:
         values = [check_strength("screening", value) for value in np.ravel(screening).tolist()]
-        if np.ndim(screening) == 0:
+        # JAX would compile the solve again for each value of a sweep, unless that is a tensor.
+        may_vary = backend.JAX and backend.is_eager(x) and any(values)
+        if np.ndim(screening) == 0 and not may_vary:
             return solver._replace(screening=values[0])(x)
     screening = ops.cast(screening if is_traced else np.asarray(screening, "float64"), x.dtype)
     solves = x.shape[-1] // operator.source.block_count(len(x.shape) - 2)

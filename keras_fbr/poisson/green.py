@@ -38,7 +38,9 @@ class Green(NamedTuple):
 
         The device forms the spectrum, so that a graph stores one vector an axis.
         """
-        tensors = backend.kept(lambda: [ops.convert_to_tensor(x, dtype) for x in eigenvalues])
+        tensors = backend.cache_constants(
+            lambda: [ops.convert_to_tensor(x, dtype) for x in eigenvalues]
+        )
         if self.screening is None:
             return lambda screening: self.spectrum(tensors(), screening, arrays.xp)
 
@@ -46,4 +48,4 @@ class Green(NamedTuple):
             return self.spectrum(tensors(), self.screening, arrays.xp)
 
         is_small = backend.TORCH and math.prod(x.shape[0] for x in eigenvalues) <= LARGEST_KEPT
-        return backend.kept(fixed) if is_small else fixed
+        return backend.cache_constants(fixed) if is_small else fixed

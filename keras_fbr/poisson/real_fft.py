@@ -1,7 +1,8 @@
 """The FFT method for any boundary: real transforms of each channel of each example.
 
-Dirichlet axes go through a sine transform one at a time. The others are rings, and go through one
-FFT together. In between, an array is `(batch, channels, *Dirichlet axes, *rings)`.
+Dirichlet axes go through a sine transform one at a time. The others go through one FFT together,
+as rings: axes whose last point is next to their first. `cosines.py` makes a ring of a Neumann axis.
+Between the transforms, an array is `(batch, channels, *Dirichlet axes, *rings)`.
 """
 
 import math
@@ -27,7 +28,8 @@ class RealFFT:
     def __init__(
         self, axes: Sequence[Axis], channels: int, green: Green, dtype: str, context: Context
     ) -> None:
-        # The last ring is real, and can hold cosines only if all the rings before it do.
+        # A Neumann axis in last place keeps two modes in the parts of one complex number, which a
+        # periodic axis before it would mix. So Neumann axes come first.
         kinds = [Neumann, Padded, Dirichlet]
         places = sorted(range(len(axes)), key=lambda i: kinds.index(type(axes[i])))
         axes = [axes[i] for i in places]
@@ -66,7 +68,7 @@ class RealFFT:
             back += [partial(_move, 2, -1), *self._sine_transform(axis)]
         if self.lengths:
             middle = self._around_rings(partial(self._filter, screening))
-        else:
+        else:  # The axis that is transformed last can stay in place.
             there, middle, back = there[:-1], [lambda x: x * self.spectra[0](screening)], back[1:]
         start = partial(arrays.transpose, order=self.order)
         return [start, *there, *middle, *back, self._restore]

@@ -63,8 +63,9 @@ class Search:
         indices = ops.map(self._search_block, arrays.transpose(stacked, (1, 0, 2)))
         return xp.reshape(indices, (-1,))[:total]
 
-    def _search_block(self, scores: Tensor) -> Tensor:
+    def _search_block(self, slices: Tensor) -> Tensor:
         """Equation 8: ‖s − f‖² is ‖s‖² − 2 (f·s − ‖f‖²/2), or ‖s‖² − (f·s)² if f is scaled."""
+        scores = slices
         # Each factor takes its pixels from the front of the axes, and appends its filters.
         for factor in self.factors:
             columns = arrays.transpose(xp.reshape(scores, (factor.shape[0], -1)), (1, 0))

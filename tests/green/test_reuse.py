@@ -46,6 +46,24 @@ def test_later_calls_follow_the_settings_and_the_screening():
         assert_close(found, -x / (4 + np.sum(screening)))
 
 
+def test_variables_and_tensors_take_turns():
+    x = noise(1, 6, 5, 2)
+    variable = keras.Variable(x)
+    for function in (poisson.solve, GID(mix=None), FBR(bank="dct")):
+        expected = function(x)
+        for given in (x, variable.value, variable, x):
+            assert_close(function(given), expected)
+
+
+@only_on_torch
+def test_an_output_takes_operations_in_place():
+    import torch
+
+    x = torch.tensor(noise(1, 5, 6, 1), requires_grad=True)
+    (found,) = torch.autograd.grad(poisson.solve(x).relu_().sum(), x)
+    assert_close(found, poisson.solve(poisson.solve(x) > 0))
+
+
 def test_second_derivatives_of_later_calls():
     x, direction = noise(1, 6, 7, 4), keras.ops.convert_to_tensor(noise(1, 6, 7, 4, seed=1))
     slope = gradient(lambda x: keras.ops.sum(poisson.project(x, method="fft") ** 2))
