@@ -15,7 +15,7 @@ from keras_fbr.banks.lookup import Bank, unit_norm
 from keras_fbr.reuse import compiled_on_reuse, kept_on_reuse
 
 # Slices are scored a block at a time, which bounds memory and keeps the scores in the cache.
-SCORES_PER_BLOCK, SCORES_PER_GPU_BLOCK = 2**22, 2**26
+SCORES_PER_BLOCK, SCORES_PER_GPU_BLOCK = 2**20, 2**26
 # Makes any real difference between two scores larger than any index.
 GAP_WEIGHT = 1e30
 
@@ -90,6 +90,8 @@ make_search = kept_on_reuse(Search)
 
 def _first_largest(scores: Tensor) -> Tensor:
     """`argmax` of each row. XLA for the CPU vectorizes two plain reductions, but not that."""
+    if backend.TORCH:
+        return scores.max(1).indices  # It is faster than `argmax`, and also gives the first.
     if not (backend.in_xla(scores) and backend.on_cpu(scores)):
         return xp.argmax(scores, 1)
     count = scores.shape[1]
