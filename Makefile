@@ -19,7 +19,7 @@ test test-all: .venv-test/installed
 	$(QUICKER) .venv-test/bin/pytest -n 2 --dist worksteal $(SELECTION)
 
 .venv-test/installed: EXTRAS = [test]
-# uv unpacks the three frameworks in a fifth of pip's time.
+# uv unpacks the three frameworks much faster than pip does.
 .venv-%/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install uv
