@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
-class Framework:
-    """`convolve` applies a spectrum to the last axes.
-
-    `timed` returns a call that waits for its results. These are the output and, with `backward`,
-    the gradient of the loss ‖output‖²/2.
-    """
+class Framework(ABC):
+    """What a rival needs of a framework. `convolve` applies a spectrum to the last axes."""
 
     title: str
     constant: Callable[..., Any]
@@ -34,8 +31,12 @@ class Framework:
         axes = tuple(range(-len(period), 0))
         return self.fft.irfftn(self.fft.rfftn(x, period, axes) * green, period, axes)
 
+    @abstractmethod
     def timed(self, function: Callable, array: np.ndarray, backward: bool, **options: Any) -> Any:
-        raise NotImplementedError
+        """Return a call that waits for its results.
+
+        These are the output and, with `backward`, the gradient of the loss ‖output‖²/2.
+        """
 
     def _take_from(self, library: Any, constant: Callable[..., Any]) -> None:
         self.constant, self.reshape, self.matmul = constant, library.reshape, library.matmul

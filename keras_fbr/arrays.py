@@ -73,6 +73,16 @@ def pad(x: Tensor, widths: Widths) -> Tensor:
     return xp.pad(x, [(0, 0), *widths])
 
 
+def crop(x: Tensor, widths: Widths) -> Tensor:
+    """The transpose of `pad`. On PyTorch the result is a view of `x`."""
+    return x[(slice(None), *(slice(start, -stop or None) for start, stop in widths))]
+
+
+def along(axis: int, start: int | None, stop: Tensor) -> tuple[slice, ...]:
+    """The index that slices one axis."""
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
 def padded_sum(terms: Sequence[tuple[int, Tensor, Widths]]) -> Tensor:
     """The sum of `sign * pad(x, widths)` over the terms, of which the first has the sign +1."""
     (_, x, widths), *others = terms
@@ -81,9 +91,7 @@ def padded_sum(terms: Sequence[tuple[int, Tensor, Widths]]) -> Tensor:
         # TensorFlow would rewrite a chain of additions, and so split a fused pass.
         return reduce(operator.sub, (pad(-x if s > 0 else x, w) for s, x, w in others), result)
     for sign, x, widths in others:  # PyTorch fuses nothing, so this spares it the padded copies.
-        result[(slice(None), *(slice(start, -stop or None) for start, stop in widths))].add_(
-            x, alpha=sign
-        )
+        crop(result, widths).add_(x, alpha=sign)
     return result
 
 

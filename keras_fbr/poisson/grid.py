@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from keras import ops
 
 from keras_fbr import arrays
-from keras_fbr.arrays import Widths, xp
+from keras_fbr.arrays import Widths, along, xp
 from keras_fbr.backend import Tensor
 
 
@@ -33,9 +33,7 @@ class Grid:
     def crop(self, x: Tensor, axis: int = 0, before: int = 0, after: int = 0) -> Tensor:
         """Drop the margin, and along `axis` also `before` and `after` more points."""
         widths = self._widths(axis, before, after)
-        if not any(map(any, widths)):
-            return x
-        return x[(slice(None), *(slice(start, -stop or None) for start, stop in widths))]
+        return arrays.crop(x, widths) if any(map(any, widths)) else x
 
     def pad(self, x: Tensor, axis: int = 0, before: int = 0, after: int = 0) -> Tensor:
         """The transpose of `crop`."""
@@ -54,7 +52,7 @@ class Grid:
             steps = self.crop(x, axis, 1, -1) - self.crop(x)
         elif self.wraps[axis - 1]:
             # LiteRT has slices, and no roll.
-            steps = xp.concat([self.crop(x, axis, 1, 0), _along(x, axis, 0, 1)], axis=axis) - x
+            steps = xp.concat([self.crop(x, axis, 1, 0), x[along(axis, 0, 1)]], axis=axis) - x
         else:
             steps = self.pad(self.crop(x, axis, 1, 0) - self.crop(x, axis, 0, 1), axis, 0, 1)
         return self._over_spacing(steps, axis)
@@ -68,15 +66,11 @@ class Grid:
         ahead = (1, inner, self._widths(axis, 1, 0))
         if not self.wraps[axis - 1]:
             return [ahead, (-1, inner, self._widths(axis, 0, 1))]
-        around = (1, _along(x, axis, -1, None), self._widths(axis, 0, arrays.shape(x)[axis] - 1))
+        around = (1, x[along(axis, -1, None)], self._widths(axis, 0, arrays.shape(x)[axis] - 1))
         return [ahead, around, (-1, x, self._widths(axis, 0, 0))]
 
     def _over_spacing(self, x: Tensor, axis: int) -> Tensor:
         return x if self.spacing[axis - 1] == 1 else x / self.spacing[axis - 1]
-
-
-def _along(x: Tensor, axis: int, start: int, stop: int | None) -> Tensor:
-    return x[(*[slice(None)] * axis, slice(start, stop))]
 
 
 def read_gradient(grid: Grid, potential: Tensor) -> Tensor:

@@ -20,11 +20,6 @@ def window(x: Tensor, *slices: slice) -> Tensor:
     return x[(slice(None), *slices)]
 
 
-def along(axis: int, start: int | None, stop: Tensor) -> tuple[slice, ...]:
-    """The index that slices one axis."""
-    return (*[slice(None)] * axis, slice(start, stop))
-
-
 def total(x: Tensor) -> Tensor:
     """The sum over each system's pixels, in a shape that broadcasts against `x`."""
     return arrays.total(x, _pixel_axes(x), keepdims=True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from keras import ops, tree
 
 from keras_fbr import backend
-from keras_fbr.arrays import cast, xp
+from keras_fbr.arrays import along, cast, xp
 from keras_fbr.backend import Tensor
 from keras_fbr.poisson.weighted import arrays
-from keras_fbr.poisson.weighted.arrays import along, largest, over, total
+from keras_fbr.poisson.weighted.arrays import largest, over, total
 from keras_fbr.poisson.weighted.multigrid import make_levels, v_cycle
 from keras_fbr.poisson.weighted.parts import Parts
 from keras_fbr.poisson.weighted.stencil import Stencil, differences, inflow

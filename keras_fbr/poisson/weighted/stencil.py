@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
-from keras_fbr.arrays import pad, shape, xp
+from keras_fbr.arrays import along, pad, shape, xp
 from keras_fbr.backend import Tensor, barrier
-from keras_fbr.poisson.weighted.arrays import along
 
 
 def add(terms: Iterable[Tensor]) -> Tensor:
